@@ -1,0 +1,32 @@
+"""Gymnasium environments that show an agent only what comes out of a fly's brain."""
+
+from fly_gym.brains import LIF, RNN
+from fly_gym.connectome import Connectome, load_connectome, receptive_fields, rewire, synthetic_connectome
+from fly_gym.registry import make, register
+from fly_gym.senses import Pathway, RandomProjection, Screen
+from fly_gym.settings import Settings
+from fly_gym.threads import get_threads, set_threads
+from fly_gym.vector import ConnectomeVectorEnv
+from fly_gym.wrappers import ConnectomeObservationWrapper
+
+__version__ = "0.1.0"
+__all__ = [
+    "LIF",
+    "RNN",
+    "Connectome",
+    "ConnectomeObservationWrapper",
+    "ConnectomeVectorEnv",
+    "Pathway",
+    "RandomProjection",
+    "Screen",
+    "Settings",
+    "get_threads",
+    "load_connectome",
+    "make",
+    "receptive_fields",
+    "rewire",
+    "set_threads",
+    "synthetic_connectome",
+]
+
+register()

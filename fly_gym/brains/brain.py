@@ -1,0 +1,124 @@
+"""What every neuron model shares: a batch of flies on one graph, with silencing and stimulation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from fly_gym.connectome import Connectome, Selector
+
+Flies = Sequence[int] | np.ndarray | None
+"""Positions in the batch, or a Boolean mask over it; `None` is the whole batch."""
+
+
+class Brain(ABC):
+    """One neuron model on one connectome, for a batch of flies.
+
+    Currents and traces follow the order of `inputs` and `readout`, which is that of the cells' ids. A fly's traces
+    never depend on the batch around it or on the thread count.
+    """
+
+    model: "NeuronModel"
+    trace_range: tuple[float, float] = (0.0, 1.0)
+
+    def __init__(self, graph: Connectome, flies: int, inputs: Selector | None, readout: Selector) -> None:
+        if flies < 1:
+            raise ValueError(f"A brain needs at least one fly, not {flies}.")
+        self.graph = graph
+        self.n_flies = flies
+        self.inputs = np.empty(0, np.intp) if inputs is None else graph.indices(inputs)
+        self.readout = graph.indices(readout)
+        self._silenced = np.zeros(graph.n_neurons, bool)
+        self._stimulus = np.zeros(graph.n_neurons, np.float32)
+
+    def reset(self, seeds: Sequence[int] | np.ndarray | int = 0, flies: Flies = None) -> None:
+        """Put flies at rest. Each seed fixes one fly's noise; a single number `s` means `s, s + 1, ...`."""
+        chosen = self._positions(flies)
+        keys = np.asarray(seeds, np.uint64)
+        if keys.ndim == 0:
+            keys = keys + np.arange(len(chosen), dtype=np.uint64)
+        if keys.shape != chosen.shape:
+            raise ValueError(f"Got {keys.size} seeds for {len(chosen)} flies. Give one each, or a single number.")
+        self._reset(chosen, keys)
+
+    def step(self, currents: np.ndarray | None = None, updates: int = 1, flies: Flies = None) -> np.ndarray:
+        """Hold `currents` (flies, inputs) for some updates, and return the traces (flies, readout). Other flies wait."""
+        chosen = self._positions(flies)
+        shape = (len(chosen), len(self.inputs))
+        currents = np.zeros(shape, np.float32) if currents is None else np.ascontiguousarray(currents, np.float32)
+        if currents.shape != shape:
+            raise ValueError(f"Currents have the shape {currents.shape}; give (flies, input cells) = {shape}.")
+        if not np.isfinite(currents).all():
+            raise ValueError("A current is NaN or infinite. Check the observations and the encoder that made it.")
+        if updates < 1:
+            raise ValueError(f"A step needs at least one update, not {updates}.")
+        traces = np.empty((len(chosen), len(self.readout)), np.float32)
+        self._step(chosen, currents, updates, traces)
+        return traces
+
+    def traces(self, cells: Selector = "*") -> np.ndarray:
+        """(flies, cells) the present traces of any population."""
+        return self._traces(self.graph.indices(cells))
+
+    def silence(self, cells: Selector) -> None:
+        """From now on these cells neither fire nor show a trace, in every fly and across resets."""
+        self._silenced[self.graph.indices(cells)] = True
+        self._intervene()
+
+    def stimulate(self, cells: Selector, current: float) -> None:
+        """From now on these cells get `current` at every update, in every fly and across resets."""
+        if not abs(current) <= 1e6:
+            raise ValueError(f"The current is {current}. Give a finite one; 1 is already strong.")
+        self._stimulus[self.graph.indices(cells)] = current
+        self._intervene()
+
+    def restore(self, cells: Selector = "*") -> None:
+        """End the silencing and stimulation of these cells."""
+        chosen = self.graph.indices(cells)
+        self._silenced[chosen] = False
+        self._stimulus[chosen] = 0
+        self._intervene()
+
+    def _positions(self, flies: Flies) -> np.ndarray:
+        everyone = np.arange(self.n_flies)
+        if flies is None:
+            return everyone
+        chosen = everyone[np.asarray(flies)] if len(flies) else everyone[:0]
+        if len(set(chosen.tolist())) < len(chosen):
+            raise ValueError(f"A fly appears twice in {chosen.tolist()}. Name each once.")
+        return chosen
+
+    @abstractmethod
+    def _reset(self, flies: np.ndarray, seeds: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _traces(self, cells: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _intervene(self) -> None:
+        """Act on a change to `_silenced` or `_stimulus`."""
+
+
+class NeuronModel(Protocol):
+    """The settings of a neuron model, as a frozen dataclass."""
+
+    def build(
+        self, graph: Connectome, flies: int = 1, inputs: Selector | None = None, readout: Selector = "descending"
+    ) -> Brain: ...
+
+
+class SharedTables:
+    """Read-only arrays compiled from a graph. Copies of a brain share them, so a further fly costs only its state."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "SharedTables":
+        return self
+
+
+def memory_order(graph: Connectome) -> np.ndarray:
+    """The cells in an order that puts partners near one another, so that a kernel stays in the cache."""
+    keys = [graph.labels[field].codes for field in ("cell_type", "cell_class", "superclass", "side")]
+    return np.lexsort([np.nan_to_num(graph.gaze_deg[:, 0]), *keys])

@@ -1,0 +1,329 @@
+"""Leaky integrate-and-fire neurons.
+
+    v <- decay * v + synaptic + injected + bias + N(0, noise^2);  at v >= 1, spike and v <- 0
+    trace <- trace + (spike - trace) / trace_ticks
+
+The kernel keeps the noiseless part of `v`. The noise that a cell has gathered since its last spike is an AR(1) process
+that does not depend on its input, so it is drawn, exactly and given the cell's last draw, only when the noiseless part
+comes within eight stationary deviations of threshold. Traces are likewise brought up to date only when needed.
+"""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from fly_gym import simd
+from fly_gym.brains.brain import Brain, SharedTables, memory_order
+from fly_gym.connectome import Connectome, Selector
+from fly_gym.keyed_random import GOLDEN, normal, scramble
+from fly_gym.threads import for_each
+
+MAX_NEURONS = 2**24  # an edge is one uint32: 24 bits of target and a signed byte of synapses
+_NOISE_DEVIATIONS = 8
+_BLOCK = 64  # cells tested against the threshold at once
+_LIKE_BLOCK = (0,) * _BLOCK
+_FLOOR = 1e-30  # where an idle voltage settles, clear of the denormal numbers that some processors crawl through
+_CELL = np.dtype([("noise", "f4"), ("noise_tick", "u4"), ("trace", "f4"), ("spike_tick", "u4")])
+_FLY = np.dtype([("key", "u8"), ("tick", "u8"), ("spiking", "u8"), ("refractory", "u8"), ("spike_count", "u8")])
+
+
+@dataclass(frozen=True)
+class LIF:
+    """Settings of the spiking model. A spike reaches its targets exactly one tick later."""
+
+    gain: float | None = None
+    """Voltage for each synapse; `None` takes the data set's own `lif_gain`."""
+    noise: float = 0.02
+    tick_ms: float = 5.0
+    membrane_ms: float = 20.0
+    trace_ticks: float = 40.0
+    refractory_ticks: int = 0
+    bias: float = 0.0
+    cell_bias: Mapping[str, float] = field(default_factory=dict)
+    """Further bias by population, as in `{"DNg02*": 0.85}`."""
+
+    def __post_init__(self) -> None:
+        rules = {
+            "gain": ("at least 0", self.gain is None or 0 <= self.gain < math.inf),
+            "noise": ("at least 0", 0 <= self.noise < math.inf),
+            "tick_ms": ("positive", 0 < self.tick_ms < math.inf),
+            "membrane_ms": ("1 to 10,000 ticks", self.tick_ms <= self.membrane_ms <= 1e4 * self.tick_ms),
+            "trace_ticks": ("1 to 10,000", 1 <= self.trace_ticks <= 1e4),
+            "refractory_ticks": ("a whole number from 0", self.refractory_ticks in range(10**6)),
+            "bias": ("finite", math.isfinite(self.bias)),
+            "cell_bias": ("finite", all(map(math.isfinite, self.cell_bias.values()))),
+        }
+        for name, (rule, holds) in rules.items():
+            if not holds:
+                raise ValueError(f"The LIF's {name} must be {rule}, not {getattr(self, name)}.")
+
+    @property
+    def decay(self) -> float:
+        return math.exp(-self.tick_ms / self.membrane_ms)
+
+    def build(
+        self, graph: Connectome, flies: int = 1, inputs: Selector | None = None, readout: Selector = "descending"
+    ) -> "LIFBrain":
+        return LIFBrain(self, graph, flies, inputs, readout)
+
+
+class _Edges(SharedTables):
+    """Outgoing edges in memory order. `slot[cell]` is a cell's place in that order, and `cell[slot]` the reverse."""
+
+    def __init__(self, graph: Connectome) -> None:
+        if graph.n_neurons > MAX_NEURONS:
+            raise ValueError(f"The LIF takes at most {MAX_NEURONS:,} neurons. Cut a sub-circuit first.")
+        self.cell = memory_order(graph)
+        self.slot = np.argsort(self.cell).astype(np.uint32)
+        self.start, self.packed = _pack(graph.indptr, graph.post, graph.synapses, graph.signs, self.cell, self.slot)
+
+
+_edges_of = functools.lru_cache(maxsize=2)(_Edges)
+
+
+class _Constants(NamedTuple):
+    weight: np.ndarray  # by an edge's low byte
+    noise_decay: np.ndarray  # (ticks, 2): what is left of the last draw, and the deviation of all that came since
+    trace_decay: np.ndarray  # (ticks,)
+    decay: np.float32
+    bias: np.float32
+    near: np.float32
+    trace_step: np.float32
+    refractory_ticks: np.uint32
+
+
+def _powers(base: float) -> np.ndarray:
+    """1, base, base^2, ... until they stop mattering to a float32, then 0."""
+    count = math.ceil(math.log(1e-10) / math.log(base)) if base > 0 else 1
+    return np.append(base ** np.arange(count), 0.0)
+
+
+def _constants(model: LIF) -> _Constants:
+    assert model.gain is not None
+    left = _powers(model.decay)
+    stationary = model.noise / math.sqrt(1 - model.decay**2)
+    return _Constants(
+        weight=(float(model.gain) * np.arange(256, dtype=np.uint8).view(np.int8)).astype(np.float32),
+        noise_decay=np.column_stack([left, stationary * np.sqrt(1 - left**2)]).astype(np.float32),
+        trace_decay=_powers(1 - 1 / model.trace_ticks).astype(np.float32),
+        decay=np.float32(model.decay),
+        bias=np.float32(model.bias or _FLOOR),
+        near=np.float32(1 - _NOISE_DEVIATIONS * stationary),
+        trace_step=np.float32(1 / model.trace_ticks),
+        refractory_ticks=np.uint32(model.refractory_ticks),
+    )
+
+
+class LIFBrain(Brain):
+    """A batch of spiking flies. One update is one tick."""
+
+    def __init__(self, model: LIF, graph: Connectome, flies: int, inputs: Selector | None, readout: Selector) -> None:
+        super().__init__(graph, flies, inputs, readout)
+        self.model = model if model.gain is not None else replace(model, gain=graph.lif_gain)
+        self._edges = _edges_of(graph)
+        self._constants = _constants(self.model)
+        self._input_slots = self._edges.slot[self.inputs]
+        self._readout_slots = self._edges.slot[self.readout]
+        size = -(-graph.n_neurons // _BLOCK) * _BLOCK
+        self._voltage = simd.aligned(np.zeros((flies, size), np.float32))
+        self._cells = np.zeros((flies, size), _CELL)
+        self._lists = np.zeros((flies, 3, size + _BLOCK), np.uint32)  # spiking, refractory and near-threshold cells
+        self._flies = np.zeros(flies, _FLY)
+        self._intervene()
+        self.reset()
+
+    @property
+    def spike_counts(self) -> np.ndarray:
+        """(flies,) spikes in the whole brain since each fly's reset."""
+        return self._flies["spike_count"].astype(np.int64)
+
+    def spikes(self, fly: int = 0) -> np.ndarray:
+        """The ids of the cells that fired at the last tick."""
+        return self.graph.ids[np.sort(self._edges.cell[self._lists[fly, 0, : self._flies[fly]["spiking"]]])]
+
+    def _reset(self, flies: np.ndarray, seeds: np.ndarray) -> None:
+        for fly, seed in zip(flies, seeds, strict=True):
+            self._voltage[fly] = self._rest
+            self._cells[fly].view(np.uint8).fill(0)
+            self._flies[fly] = (seed, 0, 0, 0, 0)
+
+    def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
+        def run(row: int) -> None:
+            _run(
+                self._edges.start,
+                self._edges.packed,
+                *self._constants,
+                self._input_slots,
+                currents[row],
+                self._tonic_slots,
+                self._tonic,
+                self._voltage,
+                self._cells,
+                self._lists,
+                self._flies,
+                flies[row],
+                updates,
+                self._readout_slots,
+                traces[row],
+            )
+
+        for_each(run, len(flies))
+
+    def _traces(self, cells: np.ndarray) -> np.ndarray:
+        traces = np.empty((self.n_flies, len(cells)), np.float32)
+        for state, fly, row in zip(self._cells, self._flies, traces, strict=True):
+            _read_traces(state, np.uint32(fly["tick"]), self._constants.trace_decay, self._edges.slot[cells], row)
+        return traces
+
+    def _intervene(self) -> None:
+        tonic = self._stimulus.copy()
+        for cells, bias in self.model.cell_bias.items():
+            tonic[self.graph.indices(cells)] += bias
+        self._tonic_slots, self._tonic = self._edges.slot[tonic != 0], tonic[tonic != 0]
+        # A silenced cell sits at minus infinity, where no input can reach it and the kernel needs no test for it.
+        self._rest = np.full(self._voltage.shape[1], -np.inf, np.float32)
+        self._rest[self._edges.slot[~self._silenced]] = self._constants.bias
+        changed = np.nonzero(np.isinf(self._voltage) != np.isinf(self._rest))
+        self._voltage[changed] = self._rest[changed[1]]
+        self._cells[changed] = 0
+        self._cells["noise_tick"][changed] = self._flies["tick"][changed[0]]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _voltage=simd.aligned(state["_voltage"]))
+
+
+@njit(cache=True, nogil=True)
+def _pack(
+    indptr: np.ndarray, post: np.ndarray, synapses: np.ndarray, signs: np.ndarray, cell: np.ndarray, slot: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Edges as `target << 8 | signed synapses`. One of more than 127 synapses becomes several."""
+    start = np.zeros(len(cell) + 1, np.uint64)
+    packed = np.empty(((synapses + 126) // 127).sum(), np.uint32)
+    size = 0
+    for place, pre in enumerate(cell):
+        for edge in range(indptr[pre], indptr[pre + 1] if signs[pre] else 0):
+            for left in range(synapses[edge], 0, -127):
+                packed[size] = (slot[post[edge]] << 8) | ((signs[pre] * min(left, 127)) & 255)
+                size += 1
+        start[place + 1] = size
+    return start, packed[:size]
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _since(now: np.uint32, then: np.uint32, table: np.ndarray) -> np.uint32:
+    return min(np.uint32(now - then), np.uint32(len(table) - 1))
+
+
+@njit(cache=True, nogil=True)
+def _read_traces(cells: np.ndarray, now: np.uint32, decay: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+    for i, slot in enumerate(slots):
+        out[i] = min(cells[slot].trace * decay[_since(now, cells[slot].spike_tick, decay)], np.float32(1))
+
+
+@njit(cache=True, nogil=True)
+def _deliver(start: np.ndarray, packed: np.ndarray, weight: np.ndarray, spiking: np.ndarray, v: np.ndarray) -> None:
+    last = len(spiking) - 1
+    for i, pre in enumerate(spiking):
+        simd.prefetch(start, spiking[min(i + 12, last)])
+        ahead = start[spiking[min(i + 4, last)]]
+        for line in range(4):
+            simd.prefetch(packed, ahead + np.uint64(16 * line))
+        for edge in packed[start[pre] : start[pre + np.uint32(1)]]:
+            v[edge >> np.uint32(8)] += weight[edge & np.uint32(255)]
+
+
+@njit(cache=True, nogil=True)
+def _leak(v: np.ndarray, decay: np.float32, bias: np.float32, near: np.float32, found: np.ndarray) -> int:
+    count = np.uint64(0)
+    for block in range(len(v) // _BLOCK):
+        voltages = simd.load(v, block, _LIKE_BLOCK)
+        bits = simd.at_least(voltages, near)
+        simd.store(v, block, simd.multiply_add(voltages, decay, bias))
+        while bits:
+            found[count] = np.uint64(block * _BLOCK) + simd.lowest_bit(bits)
+            bits &= bits - np.uint64(1)
+            count += np.uint64(1)
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _run(
+    start: np.ndarray,
+    packed: np.ndarray,
+    weight: np.ndarray,
+    noise_decay: np.ndarray,
+    trace_decay: np.ndarray,
+    decay: np.float32,
+    bias: np.float32,
+    near: np.float32,
+    trace_step: np.float32,
+    refractory_ticks: np.uint32,
+    input_slots: np.ndarray,
+    currents: np.ndarray,
+    tonic_slots: np.ndarray,
+    tonic: np.ndarray,
+    voltage: np.ndarray,
+    all_cells: np.ndarray,
+    lists: np.ndarray,
+    flies: np.ndarray,
+    which: int,
+    ticks: int,
+    readout_slots: np.ndarray,
+    traces: np.ndarray,
+) -> None:
+    """Advance one fly. Between ticks `v` already holds `decay * v + bias`, so that one pass serves both jobs."""
+    v, cells, fly = voltage[which], all_cells[which], flies[which]
+    spiking, refractory, found = lists[which, 0], lists[which, 1], lists[which, 2]
+    threshold = decay + bias  # a voltage of 1, after that pass
+    for _ in range(ticks):
+        fly.tick += np.uint64(1)
+        now = np.uint32(fly.tick)
+        _deliver(start, packed, weight, spiking[: fly.spiking], v)
+        for i, slot in enumerate(input_slots):
+            v[slot] += currents[i]
+        for i, slot in enumerate(tonic_slots):
+            v[slot] += tonic[i]
+
+        held = 0
+        for slot in refractory[: fly.refractory]:
+            if np.uint32(now - cells[slot].spike_tick) <= refractory_ticks and v[slot] > -np.inf:
+                v[slot] = -np.inf
+                refractory[held] = slot
+                held += 1
+        n_found = _leak(v, decay, bias, near, found)
+        for slot in refractory[:held]:
+            v[slot] = bias
+            cells[slot].noise_tick = now
+
+        key = scramble(scramble(fly.key + GOLDEN) + fly.tick * GOLDEN)
+        fired = np.uint64(0)
+        for i in range(n_found):
+            simd.prefetch(cells, found[i + 16])
+            slot = found[i]
+            cell = cells[slot]
+            gap = _since(now, cell.noise_tick, noise_decay)
+            draw = np.float32(normal(key + slot * GOLDEN))
+            cell.noise = noise_decay[gap, 0] * cell.noise + noise_decay[gap, 1] * draw
+            cell.noise_tick = now
+            spiking[i] = v[slot] + decay * cell.noise >= threshold
+        for i in range(n_found):  # without a branch, which noise would make unpredictable
+            crossed = spiking[i]
+            spiking[fired] = found[i]
+            fired += np.uint64(crossed)
+        for slot in spiking[:fired]:
+            cell = cells[slot]
+            v[slot] = bias
+            cell.noise = 0
+            cell.trace = cell.trace * trace_decay[_since(now, cell.spike_tick, trace_decay)] + trace_step
+            cell.spike_tick = now
+            if refractory_ticks:
+                refractory[held] = slot
+                held += 1
+        fly.spiking, fly.refractory = fired, held
+        fly.spike_count += fired
+    _read_traces(cells, np.uint32(fly.tick), trace_decay, readout_slots, traces)

@@ -1,0 +1,20 @@
+"""The graph, its populations, readers and null models."""
+
+from fly_gym.connectome.cells import Selector
+from fly_gym.connectome.graph import Connectome
+from fly_gym.connectome.load import ConnectomeSource, load_connectome
+from fly_gym.connectome.receptive_fields import receptive_fields
+from fly_gym.connectome.rewiring import WIRINGS, rewire, surviving_share
+from fly_gym.connectome.synthetic import synthetic_connectome
+
+__all__ = [
+    "WIRINGS",
+    "Connectome",
+    "ConnectomeSource",
+    "Selector",
+    "load_connectome",
+    "receptive_fields",
+    "rewire",
+    "surviving_share",
+    "synthetic_connectome",
+]

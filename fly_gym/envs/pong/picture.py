@@ -1,0 +1,31 @@
+"""Drawing the court. Edges are anti-aliased, so a small picture still shows where things are."""
+
+import numpy as np
+from numba import njit
+
+from fly_gym.envs.pong.game import BALL_RADIUS, PADDLE_HALF_WIDTH, Game
+
+_PADDLE_DEPTH = 0.04
+_MARGIN = _PADDLE_DEPTH + BALL_RADIUS  # from the picture's edge to where the ball's centre turns
+
+
+def draw(game: Game, pixels: int) -> np.ndarray:
+    """(pixels, pixels, 1) uint8, white on black, with the player's paddle at the bottom."""
+    return _draw(game.ball_x, game.ball_y, game.paddle_x, game.opponent_x, pixels)
+
+
+@njit(cache=True, nogil=True)
+def _draw(ball_x: float, ball_y: float, paddle_x: float, opponent_x: float, pixels: int) -> np.ndarray:
+    picture = np.zeros((pixels, pixels, 1), np.uint8)
+    for x, down, half_width, half_height in (
+        (ball_x, 1 - _MARGIN - ball_y * (1 - 2 * _MARGIN), BALL_RADIUS, BALL_RADIUS),
+        (paddle_x, 1 - _PADDLE_DEPTH / 2, PADDLE_HALF_WIDTH, _PADDLE_DEPTH / 2),
+        (opponent_x, _PADDLE_DEPTH / 2, PADDLE_HALF_WIDTH, _PADDLE_DEPTH / 2),
+    ):
+        left, right = (x - half_width) * pixels, (x + half_width) * pixels
+        top, bottom = (down - half_height) * pixels, (down + half_height) * pixels
+        for row in range(max(int(top), 0), min(int(bottom) + 1, pixels)):
+            for column in range(max(int(left), 0), min(int(right) + 1, pixels)):
+                covered = (min(bottom, row + 1) - max(top, row)) * (min(right, column + 1) - max(left, column))
+                picture[row, column, 0] = min(picture[row, column, 0] + round(255 * covered), 255)
+    return picture

@@ -1,0 +1,59 @@
+"""Pong as a Gymnasium environment. docs/pong.md describes it."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Box, Discrete
+
+from fly_gym.envs.pong.game import Game
+from fly_gym.envs.pong.picture import draw
+from fly_gym.envs.pong.teacher import teach
+from fly_gym.envs.world import World, checked_action
+
+PIXELS = 64
+_RENDER_PIXELS = 384
+_POINT_REWARDS = {"won": 1.0, "lost": -1.0}
+
+
+class PongWorld(World):
+    """One point of Pong, seen from above. It needs no time limit, since the ball speeds up until someone misses."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012 (Gymnasium declares it)
+    brain_defaults: ClassVar = {"brain": "rnn", "encoder": "screen", "circuit": "superclass!=optic", "updates": 4}
+
+    def __init__(self, return_reward: float = 0.1, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        self.return_reward = float(return_reward)
+        self.observation_space = Box(0, 255, (PIXELS, PIXELS, 1), np.uint8)
+        self.action_space = Discrete(3)
+        self._game: Game | None = None
+        self._returns = 0
+
+    @property
+    def game(self) -> Game:
+        if self._game is None:
+            raise ResetNeeded("There is no game yet. Call reset() first.")
+        return self._game
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._game = Game.serve(self.np_random)
+        self._returns = 0
+        return draw(self._game, PIXELS), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        game = self.game
+        event = game.advance(checked_action(self.action_space, action))
+        self._returns += event == "returned"
+        point, returned = _POINT_REWARDS.get(event, 0.0), self.return_reward * (event == "returned")
+        info: dict[str, Any] = {"reward_point": point, "reward_return": returned}
+        if point:
+            info |= {"is_success": event == "won", "returns": self._returns, "ball_x": game.ball_x}
+        return draw(game, PIXELS), point + returned, bool(point), False, info
+
+    def teacher_action(self) -> int:
+        return teach(self.game)
+
+    def render(self) -> Any:
+        return draw(self.game, _RENDER_PIXELS).repeat(3, axis=2) if self.render_mode else None

@@ -1,0 +1,50 @@
+"""What our worlds have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from fly_gym.names import choose
+
+
+class World(gymnasium.Env, ABC):
+    """Rules or physics, with a teacher. It observes what the body senses, and knows nothing of neurons."""
+
+    brain_defaults: ClassVar[Mapping[str, Any]]
+    """The `ConnectomeObservationWrapper` settings that suit this world."""
+    encoders: ClassVar[Mapping[str, type]] = {}
+    """Encoders of its own, by name."""
+
+    def __init__(self, render_mode: str | None) -> None:
+        if render_mode is not None:
+            choose("render_mode", render_mode, dict.fromkeys(self.metadata["render_modes"]))
+        self.render_mode = render_mode
+
+    @abstractmethod
+    def teacher_action(self) -> Any:
+        """What an expert with privileged state would do now."""
+
+
+def checked_action(space: gymnasium.Space, action: Any) -> Any:
+    """An action as an int for a Discrete space or an array for a Box, or an error that says what is wrong with it."""
+    if isinstance(space, Discrete):
+        number = action
+        if not isinstance(action, int | np.integer):
+            array = np.asarray(action)
+            number = array.item() if array.shape == () and array.dtype.kind in "iuf" else None
+        if number not in range(space.start, space.start + space.n):
+            last = space.start + space.n - 1
+            raise ValueError(f"The action is {action!r}. Give one whole number from {space.start} to {last}.")
+        return int(number)
+    if isinstance(space, Box):
+        array = np.asarray(action)
+        if array.shape != space.shape or array.dtype.kind not in "iuf":
+            raise ValueError(f"The action {action!r} has the shape {array.shape}. Give numbers of shape {space.shape}.")
+        if not np.isfinite(array).all():
+            raise ValueError(f"The action {array} is NaN or infinite. Check the policy, which may have diverged.")
+        return array
+    return action

@@ -1,0 +1,86 @@
+"""Several worlds around one batched brain. The vector interfaces, the trainers and evaluation all step this."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from fly_gym.envs.world import checked_action
+from fly_gym.pipeline import Pipeline
+from fly_gym.settings import Settings
+
+
+class Steps(NamedTuple):
+    """One entry for each fly that was stepped."""
+
+    observations: Any
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    infos: list[dict[str, Any]]
+
+
+class Flock:
+    """Nothing restarts by itself: the caller says which flies do, and with what seeds."""
+
+    def __init__(self, worlds: Sequence[gymnasium.Env], settings: Settings) -> None:
+        if not worlds:
+            raise ValueError("A batch needs at least one environment.")
+        if len({id(world.unwrapped) for world in worlds}) < len(worlds):
+            raise ValueError("The same environment appears twice in the batch. Make a new one for each fly.")
+        spaces = [(world.observation_space, world.action_space) for world in worlds]
+        if any(pair != spaces[0] for pair in spaces[1:]):
+            raise ValueError("The environments of a batch must all have the same observation and action spaces.")
+        self.worlds = list(worlds)
+        self.pipeline = Pipeline(worlds[0], len(worlds), settings)
+        self.observation_space = self.pipeline.observation_space
+        self.action_space = worlds[0].action_space
+
+    def __len__(self) -> int:
+        return len(self.worlds)
+
+    def reset(self, seeds: Mapping[int, int | None], options: dict[str, Any] | None = None) -> Steps:
+        """Restart the flies that `seeds` names. The others wait."""
+        return self.step([None] * len(seeds), seeds, list(seeds), options)
+
+    def step(
+        self,
+        actions: Sequence[Any] | np.ndarray,
+        restart: Mapping[int, int | None] | None = None,
+        flies: Sequence[int] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> Steps:
+        """Step `flies` (by default all), each with its action. Those in `restart` are reset with that seed instead."""
+        flies = range(len(self)) if flies is None else flies
+        seeds = restart or {}
+        if np.isscalar(actions) or getattr(actions, "ndim", 1) == 0 or len(actions) != len(flies):
+            raise ValueError(f"Give one action for each of the {len(flies)} environments, not {actions!r}.")
+        # All are checked first, so that a bad one leaves no world half a step ahead.
+        checked = [
+            None if fly in seeds else checked_action(self.action_space, action)
+            for fly, action in zip(flies, actions, strict=True)
+        ]
+
+        def advance(row: int) -> tuple[Any, ...]:
+            fly = flies[row]
+            if fly not in seeds:
+                return self.worlds[fly].step(checked[row])
+            senses, info = self.worlds[fly].reset(seed=seeds[fly], options=options)
+            return senses, 0.0, False, False, info
+
+        senses, rewards, terminated, truncated, infos = zip(*map(advance, range(len(flies))), strict=True)
+        for fly, seed in seeds.items():
+            self.pipeline.restart(fly, seed)
+        observations = self.pipeline.observe(flies, senses)
+        return Steps(
+            observations, np.array(rewards, float), np.array(terminated, bool), np.array(truncated, bool), [*infos]
+        )
+
+    def teacher_actions(self, flies: Sequence[int] | None = None) -> np.ndarray:
+        worlds = self.worlds if flies is None else [self.worlds[fly] for fly in flies]
+        return np.array([world.get_wrapper_attr("teacher_action")() for world in worlds])
+
+    def close(self) -> None:
+        for world in self.worlds:
+            world.close()

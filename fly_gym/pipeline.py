@@ -1,0 +1,123 @@
+"""From senses to observations: an encoder, then a brain, for a batch of flies."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from fly_gym.brains import MODELS, Brain
+from fly_gym.connectome import WIRINGS, Connectome, load_connectome, rewire
+from fly_gym.connectome.cells import selector_to_json
+from fly_gym.digest import digest
+from fly_gym.names import choose
+from fly_gym.senses import Pathway
+from fly_gym.settings import DIRECT, Settings, build_encoder, build_model, describe, encoders_for, with_defaults
+
+
+class Pipeline:
+    """Turns what flies sense into what their agents see. With a brain, that is its traces and nothing else.
+
+    Input cells, receptive fields, gains and readout cells come from the whole real graph, before any cut or rewiring,
+    so that every wiring gets the same ones.
+    """
+
+    def __init__(self, world: gymnasium.Env, flies: int, settings: Settings) -> None:
+        chosen = with_defaults(world, settings)
+        choose("wiring", chosen["wiring"], WIRINGS)
+        self.n_flies = flies
+        self.observation_space = world.observation_space
+        self.pathway: Pathway | None = None
+        self.brain: Brain | None = None
+        self.updates = int(chosen["updates"])
+        self.settings: dict[str, Any] = {"brain": None}
+        """Every setting, as the JSON that builds this pipeline again."""
+        self.fingerprint: dict[str, str] = {}
+        """Hashes of each part that a trained decoder depends on."""
+        self._memory: list[Any] = [None] * flies
+        self._noise = [np.random.default_rng() for _ in range(flies)]
+        if chosen["brain"] is None:
+            return
+
+        graph = load_connectome(chosen["connectome"])
+        model = None if isinstance(chosen["brain"], str) and chosen["brain"] == DIRECT else build_model(chosen["brain"])
+        encoder = build_encoder(chosen["encoder"], world)
+        inputs = chosen.get("inputs", encoder.default_inputs)
+        cells = graph.indices(inputs)
+        self.pathway = pathway = encoder.wire(graph, cells, world)
+        if pathway.projection.shape[0] != len(cells):
+            raise ValueError(f"The encoder's projection needs a row for each of the {len(cells)} input cells.")
+        self.settings = {
+            "connectome": graph.source,
+            "brain": DIRECT,
+            "inputs": selector_to_json(inputs),
+            "encoder": describe(pathway.encoder, encoders_for(world)),
+        }
+        weights = pathway.projection.tocoo()
+        entries = np.column_stack([weights.row, weights.col, np.round(weights.data * 2**16)]).astype(np.int64)
+        self.fingerprint = {
+            "connectome": graph.content_hash,
+            "encoder": digest(self.settings["encoder"], graph.ids[cells], entries[np.lexsort(entries.T)]),
+        }
+        size, bounds = pathway.n_features, pathway.feature_range
+        if model is not None:
+            input_ids, readout_ids = graph.ids[cells], graph.select(chosen["readout"])
+            if not np.isin(np.union1d(input_ids, readout_ids), graph.select(chosen["circuit"])).all():
+                if settings.get("circuit") is not None:
+                    raise ValueError(
+                        "Some input or readout cells lie outside the circuit. Widen it, or pass circuit='*'."
+                    )
+                chosen["circuit"] = "*"
+            parts = (graph.select(chosen["circuit"]), input_ids, readout_ids)
+            wired = _wired(graph, chosen["wiring"], chosen["wiring_seed"], *(ids.tobytes() for ids in parts))
+            self.brain = model.build(wired, flies * (pathway.rows or 1), input_ids, readout_ids)
+            self.settings |= {
+                "brain": describe(self.brain.model, MODELS),
+                "wiring": chosen["wiring"],
+                "wiring_seed": int(chosen["wiring_seed"]),
+                "readout": selector_to_json(chosen["readout"]),
+                "circuit": selector_to_json(chosen["circuit"]),
+                "updates": self.updates,
+            }
+            self.fingerprint |= {"wired graph": wired.content_hash, "readout": digest(readout_ids)}
+            size, bounds = len(readout_ids), self.brain.trace_range
+        self._shape = (size,) if pathway.rows is None else (pathway.rows, size)
+        self.observation_space = Box(*bounds, self._shape, np.float32)
+
+    def restart(self, fly: int, seed: int | None) -> None:
+        """Begin an episode. The noise has a stream of its own, so a world plays the same with any brain or none."""
+        if seed is not None:
+            self._noise[fly] = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
+        self._memory[fly] = None
+        self._rest(fly)
+
+    def observe(self, flies: Sequence[int], senses: Sequence[Any]) -> Any:
+        """Advance these flies by one step, and return their observations as a batch."""
+        if self.pathway is None:
+            return concatenate(self.observation_space, senses, create_empty_array(self.observation_space, len(senses)))
+        features = np.empty((len(flies), self.pathway.rows or 1, self.pathway.n_features), np.float32)
+        for row, (fly, sensed) in enumerate(zip(flies, senses, strict=True)):
+            features[row], self._memory[fly] = self.pathway.sense(sensed, self._memory[fly])
+            if not self.pathway.carries_state:
+                self._rest(fly)
+        if self.brain is not None:
+            currents = self.pathway.currents(features.reshape(-1, self.pathway.n_features))
+            features = self.brain.step(currents, self.updates, self._rows_of(flies))
+        return features.reshape(len(flies), *self._shape)
+
+    def _rows_of(self, flies: Sequence[int]) -> list[int]:
+        rows = self.pathway and self.pathway.rows or 1
+        return [fly * rows + row for fly in flies for row in range(rows)]
+
+    def _rest(self, fly: int) -> None:
+        if self.brain is not None:
+            self.brain.reset(int(self._noise[fly].integers(2**62)), self._rows_of([fly]))
+
+
+@functools.lru_cache(maxsize=4)
+def _wired(graph: Connectome, wiring: str, seed: int, *populations: bytes) -> Connectome:
+    circuit, inputs, readout = (np.frombuffer(ids, np.int64) for ids in populations)
+    return rewire(graph.subcircuit(circuit), wiring, seed, inputs=inputs, readout=readout)

@@ -1,0 +1,69 @@
+"""The seam between a world and a brain: senses become features, and features become currents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import gymnasium
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from fly_gym.connectome import Connectome, Selector
+
+
+class Encoder(Protocol):
+    """The settings of an encoder, as a frozen dataclass of plain values."""
+
+    @property
+    def default_inputs(self) -> Selector:
+        """The cells to drive when the user names none."""
+
+    def wire(self, graph: Connectome, cells: np.ndarray, world: gymnasium.Env) -> "Pathway":
+        """Connect `world` to the cells at these indices of `graph`, which is always the whole real graph."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pathway:
+    """An encoder wired to one world's senses and one graph's cells. All flies and all arms share it."""
+
+    encoder: Encoder
+    """Settings that rebuild this very pathway, with anything that was fitted filled in."""
+    sense: Callable[[Any, Any], tuple[np.ndarray, Any]]
+    """`features, memory = sense(observation, memory)` for one fly. `memory` is `None` at the start of an episode."""
+    projection: sparse.csr_array
+    """(cells, features): the current that each feature puts into each cell."""
+    feature_range: tuple[float, float]
+    rows: int | None = None
+    """If set, features are (rows, features), and each row drives a brain of its own."""
+    carries_state: bool = True
+    """If false, the brain runs from rest at every step."""
+
+    @property
+    def n_features(self) -> int:
+        return self.projection.shape[1]
+
+    def currents(self, features: np.ndarray) -> np.ndarray:
+        """(flies, features) to (flies, cells)."""
+        return _project(self.projection.indptr, self.projection.indices, self.projection.data, features)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Pathway":
+        return self
+
+
+@njit(cache=True, nogil=True)
+def _project(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, features: np.ndarray) -> np.ndarray:
+    # Unlike a library's product, this sums in the same order at every batch size.
+    by_feature = np.ascontiguousarray(features.T)
+    flies = len(features)
+    currents = np.empty((flies, len(indptr) - 1), np.float32)
+    total = np.empty(flies, np.float32)
+    for cell in range(len(indptr) - 1):
+        total[:] = 0
+        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            weight, feature = np.float32(weights[entry]), np.uint64(indices[entry])
+            for fly in range(flies):
+                total[fly] += weight * by_feature[feature, fly]
+        for fly in range(flies):
+            currents[fly, cell] = total[fly]
+    return currents

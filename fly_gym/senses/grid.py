@@ -1,0 +1,70 @@
+"""Reducing a picture to a coarse grid, and letting cells sample that grid where they look."""
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from fly_gym.connectome import Connectome, receptive_fields
+
+
+class Blur:
+    """Averages a (height, width) picture onto a coarser grid with overlapping tents, which keep sub-cell positions."""
+
+    def __init__(self, picture_shape: tuple[int, ...], grid_shape: tuple[int, int]) -> None:
+        self.shape = grid_shape
+        self._down, self._across = (_tents(*sizes) for sizes in zip(picture_shape[:2], grid_shape, strict=True))
+
+    def __call__(self, picture: np.ndarray) -> np.ndarray:
+        return _blur(picture, self._down, self._across)
+
+
+def _tents(pixels: int, cells: int) -> np.ndarray:
+    distance = (np.arange(pixels) + 0.5) * cells / pixels - (np.arange(cells)[:, None] + 0.5)
+    weights = np.maximum(1 - np.abs(distance) / max(1, cells / pixels), 0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@njit(cache=True, nogil=True)
+def _mix_rows(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    mixed = np.zeros((len(weights), rows.shape[1]), np.float32)
+    for i in range(len(weights)):
+        for j in range(len(rows)):
+            weight = weights[i, j]
+            if weight:
+                for k in range(rows.shape[1]):
+                    mixed[i, k] += weight * np.float32(rows[j, k])
+    return mixed
+
+
+@njit(cache=True, nogil=True)
+def _blur(picture: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    return _mix_rows(across, _mix_rows(down, picture).T.copy()).T.copy()
+
+
+def gaze_of(graph: Connectome, cells: np.ndarray) -> np.ndarray:
+    """The receptive fields of `cells`, or an error if none has one."""
+    gaze = receptive_fields(graph)[cells]
+    if np.isnan(gaze).all():
+        raise ValueError(
+            "None of the input cells has a receptive field, which a retinotopic encoder needs. Choose visual cells "
+            "such as inputs='visual_projection', add column_assignment.csv.gz to the connectome's folder if it lacks "
+            "it, or use encoder='random'."
+        )
+    return gaze
+
+
+def bilinear(points: np.ndarray, channel: np.ndarray, shape: tuple[int, int, int]) -> sparse.csr_array:
+    """(cells, features) weights that read a flattened (channels, height, width) grid at one point for each cell.
+
+    `points` is (cells, 2): down and across, each from 0 to 1 over the picture. A cell with NaN reads nothing.
+    """
+    cells = np.flatnonzero(~np.isnan(points).any(axis=1))
+    last = np.array(shape[1:]) - 1
+    position = np.clip(points[cells] * shape[1:] - 0.5, 0, last)
+    corner = position.astype(int)
+    weights, columns = [], []
+    for offset in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        weights.append(np.abs(1 - np.array(offset) - (position - corner)).prod(axis=1))
+        columns.append(np.ravel_multi_index((channel[cells], *np.minimum(corner + offset, last).T), shape))
+    entries = (np.concatenate(weights), (np.tile(cells, 4), np.concatenate(columns)))
+    return sparse.csr_array(entries, shape=(len(points), int(np.prod(shape))))

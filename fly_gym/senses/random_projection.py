@@ -1,0 +1,113 @@
+"""An encoder for any Box or Discrete observation."""
+
+import copy
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from scipy import sparse
+
+from fly_gym.connectome import Connectome
+from fly_gym.senses.encoder import Pathway
+
+MAX_FEATURES = 2**18
+_ROLLOUT_STEPS = 2000
+_ROLLOUT_SEED = 3_000_000_000  # apart from the seeds of training, development and evaluation
+_LIMIT = 5.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class RandomProjection:
+    """Each input cell gets a fixed random mixture of a few features.
+
+    A Discrete observation is one-hot. A Box is standardised on seeded random rollouts, never on its declared bounds,
+    and split into its parts above and below the mean.
+    """
+
+    seed: int = 0
+    gain: float = 0.5
+    fan_in: int = 3
+    """Features for each cell; raised if there would otherwise be a feature that no cell reads."""
+    mean: tuple[float, ...] | None = field(default=None, repr=False)
+    """Give `mean` and `deviation`, one for each number of the flattened observation, to skip the rollouts."""
+    deviation: tuple[float, ...] | None = field(default=None, repr=False)
+
+    default_inputs = "visual_projection"
+
+    def wire(self, graph: Connectome, cells: np.ndarray, world: gymnasium.Env) -> Pathway:
+        space = world.observation_space
+        if not isinstance(space, Box | Discrete):
+            raise ValueError(
+                f"Observations must be a Box or Discrete, not {type(space).__name__}. "
+                "Wrap the environment in gymnasium.wrappers.FlattenObservation first."
+            )
+        size = gymnasium.spaces.flatdim(space)
+        n_features = size if isinstance(space, Discrete) else 2 * size
+        if n_features > MAX_FEATURES:
+            raise ValueError(f"{space} makes {n_features:,} features; the limit is {MAX_FEATURES:,}. Downsample it.")
+        projection = self._projection(len(cells), n_features)
+        if isinstance(space, Discrete):
+            return Pathway(self, _OneHot(space), projection, (0.0, 1.0))
+        fitted = self
+        if self.mean is None or self.deviation is None:
+            mean, deviation = _rollout_statistics(world)
+            fitted = dataclasses.replace(self, mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist()))
+        mean, deviation = np.array(fitted.mean), np.array(fitted.deviation)
+        if not (mean.shape == deviation.shape == (size,) and (deviation > 0).all()):
+            raise ValueError(f"mean and deviation need {size} numbers each for {space}, and deviations above 0.")
+        return Pathway(fitted, _Standardised(mean, deviation), projection, (0.0, _LIMIT))
+
+    def _projection(self, cells: int, features: int) -> sparse.csr_array:
+        rng = np.random.RandomState(self.seed)  # frozen across NumPy versions, as checkpoints hold this matrix's hash
+        fan_in = max(self.fan_in, -(-features // cells))
+        columns = rng.permutation(np.arange(cells * fan_in) % features)
+        weights = self.gain * rng.uniform(0.5, 1.5, len(columns))
+        return sparse.csr_array((weights, (np.arange(len(columns)) // fan_in, columns)), shape=(cells, features))
+
+
+@dataclass(frozen=True)
+class _OneHot:
+    space: Discrete
+
+    def __call__(self, observation: Any, memory: None) -> tuple[np.ndarray, None]:
+        return np.asarray(gymnasium.spaces.flatten(self.space, observation), np.float32), None
+
+
+@dataclass(frozen=True)
+class _Standardised:
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def __call__(self, observation: Any, memory: None) -> tuple[np.ndarray, None]:
+        z = (np.ravel(observation) - self.mean) / self.deviation
+        return np.minimum(np.maximum(np.concatenate([z, -z]), 0), _LIMIT), None
+
+
+def _rollout_statistics(world: gymnasium.Env) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and deviation of each observed number under random actions, taken on a copy of the world."""
+    try:
+        world = copy.deepcopy(world)
+    except Exception as error:
+        raise ValueError(
+            f"Scaling the observations takes rollouts on a copy of the environment, which cannot be copied: {error}. "
+            "Put recorders and monitors outside the brain, or pass encoder=RandomProjection(mean=..., deviation=...)."
+        ) from error
+    world.unwrapped.render_mode = None if world.render_mode == "human" else world.render_mode
+    world.action_space.seed(_ROLLOUT_SEED)
+    origin = np.ravel(world.reset(seed=_ROLLOUT_SEED)[0]).astype(np.float64)
+    total, squares = np.zeros((2, len(origin)))
+    for _ in range(_ROLLOUT_STEPS):
+        observation, _, terminated, truncated, _ = world.step(world.action_space.sample())
+        if terminated or truncated:
+            observation, _ = world.reset()
+        shifted = np.ravel(observation) - origin
+        total += shifted
+        squares += shifted**2
+    if not np.isfinite(squares).all():
+        raise ValueError("The environment gave a NaN or infinite observation. Clip it before the brain.")
+    mean = total / _ROLLOUT_STEPS
+    deviation = np.sqrt(np.maximum(squares / _ROLLOUT_STEPS - mean**2, 0))
+    return (origin + mean).astype(np.float32), np.where(deviation > 0, deviation, 1).astype(np.float32)

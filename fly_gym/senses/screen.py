@@ -1,0 +1,82 @@
+"""A flat picture shown to both eyes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numba import njit
+
+from fly_gym.connectome import Connectome
+from fly_gym.senses.encoder import Pathway
+from fly_gym.senses.grid import Blur, bilinear, gaze_of
+
+_LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)  # Rec. 709
+
+
+def is_picture(space: gymnasium.Space) -> bool:
+    """Whether observations are uint8 and (height, width), or (height, width, channels) with 1, 3 or 4 channels."""
+    shape = space.shape or ()
+    is_bytes = isinstance(space, gymnasium.spaces.Box) and space.dtype == np.uint8
+    return is_bytes and len(shape) >= 2 and min(shape[:2]) >= 8 and shape[2:] in ((), (1,), (3,), (4,))
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The left half of a picture fills the left eye, and the right half the right eye.
+
+    Each input cell reads the blurred picture at its receptive field. Cell types take turns at reading brightness,
+    brightening and darkening: which type does what is our choice, not anatomy.
+    """
+
+    grid: int = 16
+    """Features are three maps of this many cells a side."""
+    gain: float = 4.0
+    """The current from a fully white grid cell."""
+
+    default_inputs = "visual_projection"
+
+    def __post_init__(self) -> None:
+        if self.grid not in range(2, 257):
+            raise ValueError(f"The screen's grid must be a whole number from 2 to 256, not {self.grid}.")
+
+    def wire(self, graph: Connectome, cells: np.ndarray, world: gymnasium.Env) -> Pathway:
+        space = world.observation_space
+        if not is_picture(space):
+            raise ValueError(
+                f"The screen encoder needs uint8 pictures of (height, width[, channels]), not {space}. "
+                "Use encoder='random'."
+            )
+        gaze = gaze_of(graph, cells)
+        points = np.full((len(cells), 2), np.nan)
+        right = graph.labels["side"].matching("right")[cells]
+        for half, eye in enumerate((~right, right)):
+            seen = np.flatnonzero(eye & ~np.isnan(gaze[:, 0]))
+            # Ranks rather than angles, so that the cells cover the picture evenly, corners and all.
+            ranks = np.argsort(np.argsort(-gaze[seen], axis=0, kind="stable"), axis=0)
+            across, down = ((ranks + 0.5) / max(len(seen), 1)).T
+            points[seen] = np.column_stack([down, (half + across) / 2])
+        types = np.unique(graph.labels["cell_type"].codes[cells], return_inverse=True)[1]
+        projection = self.gain * bilinear(points, types % 3, (3, self.grid, self.grid))
+        return Pathway(self, _Contrast(Blur(space.shape or (), (self.grid, self.grid))), projection, (0.0, 1.0))
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    blur: Blur
+
+    def __call__(self, picture: np.ndarray, before: Any) -> tuple[np.ndarray, np.ndarray]:
+        if picture.ndim == 3:
+            picture = picture[..., 0] if picture.shape[2] == 1 else picture[..., :3] @ _LUMA
+        now = self.blur(np.ascontiguousarray(picture))
+        return _channels(now, now if before is None else before), now
+
+
+@njit(cache=True, nogil=True)
+def _channels(now: np.ndarray, before: np.ndarray) -> np.ndarray:
+    features = np.empty((3, now.size), np.float32)
+    for i, (new, old) in enumerate(zip(now.ravel(), before.ravel())):  # noqa: B905 (numba has no strict=)
+        features[0, i] = min(new / 255, 1)
+        features[1, i] = min(max(new - old, 0) / 255, 1)
+        features[2, i] = min(max(old - new, 0) / 255, 1)
+    return features.ravel()

@@ -1,0 +1,166 @@
+"""Explicit vectors of float32 for numba kernels.
+
+Numba vectorises only simple loops, and a sparse product is not one. These operations emit portable LLVM vectors, which
+LLVM maps to whatever the processor has. Each lane is computed exactly as a scalar would be, so the width never changes
+a result. A width is given by example: `like` is another vector, or a tuple of that length. Nothing checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_CACHE_LINE = 64
+_HUGE_PAGE = 2**21
+_I32 = ir.IntType(32)
+
+
+def aligned(values: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line, so that no vector straddles two.
+
+    A large one starts on a huge page, which NumPy asks Linux for from 4 MB up: random access then seldom misses the TLB.
+    """
+    boundary = _HUGE_PAGE if values.nbytes >= _HUGE_PAGE // 8 else _CACHE_LINE
+    raw = np.empty(values.nbytes + 2 * boundary, np.uint8)
+    start = -raw.ctypes.data % boundary
+    copy = raw[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+class Vector(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"float32x{count}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.count))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), None)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, vector.count), None))
+
+
+def _address(context: Any, builder: Any, kinds: Any, args: Any, stride: int = 1) -> Any:
+    data = context.make_array(kinds[0])(context, builder, args[0]).data
+    index = context.cast(builder, args[1], kinds[1], types.intp)
+    return builder.gep(data, [builder.mul(index, index.type(stride))])
+
+
+def _vector_address(context: Any, builder: Any, kinds: Any, args: Any, vector: Vector) -> Any:
+    address = _address(context, builder, kinds, args, vector.count)
+    return builder.bitcast(address, context.get_value_type(vector).as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """The `index`-th whole vector of a contiguous float32 array."""
+    vector = Vector(like.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_vector_address(context, builder, signature.args, args, vector), align=4)
+
+    return vector(array, index, like), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write the `index`-th whole vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _vector_address(context, builder, signature.args, args, vector), align=4)
+
+    return types.void(array, index, vector), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching an element of a contiguous array. An index past the end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature.args, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, index), emit
+
+
+def _lanewise(kinds: tuple[Any, ...], build: Callable[..., Any], result: Any = None) -> Any:
+    """Signature and code for an operation on vectors, with any scalars among `kinds` broadcast."""
+    vector = next(kind for kind in kinds if isinstance(kind, Vector))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return build(builder, *(_as_vector(context, builder, *arg, vector) for arg in zip(args, kinds, strict=True)))
+
+    return (result or vector)(*kinds), emit
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, fused where the processor can."""
+
+    def build(builder: Any, *args: Any) -> Any:
+        kind = args[0].type
+        name = f"llvm.fmuladd.v{kind.count}f32"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), args
+        )
+
+    return _lanewise((a, b, c), build)
+
+
+@intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    return _lanewise((a, b), lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    return _lanewise((a, b), lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def at_least(typing: Any, a: Any, b: Any) -> Any:
+    """A uint64 whose bit `i` says whether `a >= b` in lane `i`."""
+
+    def build(builder: Any, x: Any, y: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", x, y), ir.IntType(x.type.count)), ir.IntType(64))
+
+    return _lanewise((a, b), build, types.uint64)
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a uint64, or 64."""
+    return types.uint64(types.uint64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.false_bit)
+
+
+def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        return _lanewise((a, b), lambda builder, x, y: getattr(builder, instruction)(x, y))
+
+    @overload(symbol)
+    def _(a: Any, b: Any) -> Any:
+        def implementation(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return implementation if isinstance(a, Vector) or isinstance(b, Vector) else None
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

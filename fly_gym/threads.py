@@ -1,0 +1,72 @@
+"""One thread pool for every kernel.
+
+Numba's own parallel mode breaks forked workers, so kernels are serial and release the GIL, and this pool runs them.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+
+_limit: int | None = None
+
+
+def get_threads() -> int:
+    """How many threads a batch may use: `set_threads`, else `FLY_GYM_THREADS`, else every available core."""
+    return _limit or _default_threads()
+
+
+def set_threads(count: int | None) -> None:
+    """Limit the kernels to `count` threads; `None` restores the default. Results never depend on it."""
+    global _limit
+    if count is not None and count < 1:
+        raise ValueError(f"The thread count must be at least 1, not {count}.")
+    _limit = count
+
+
+@contextmanager
+def thread_limit(count: int) -> Iterator[None]:
+    """`set_threads` for the length of a `with` block."""
+    before = _limit
+    set_threads(count)
+    try:
+        yield
+    finally:
+        set_threads(before)
+
+
+@functools.cache
+def _default_threads() -> int:
+    if setting := os.environ.get("FLY_GYM_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"FLY_GYM_THREADS is {setting!r}. Set it to a whole number from 1, or unset it.")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(pid: int, workers: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool without its threads.
+    return ThreadPoolExecutor(workers, thread_name_prefix="fly_gym")
+
+
+def for_each(work: Callable[[int], object], count: int) -> None:
+    """Call `work(i)` for each `i` below `count`, spread over the threads. `work` must not call `for_each`."""
+    queue = iter(range(count))
+
+    def drain() -> None:
+        for item in queue:
+            work(item)
+
+    helpers = min(get_threads(), count) - 1
+    if helpers < 1:
+        return drain()
+    pool = _pool(os.getpid(), get_threads() - 1)
+    futures = [pool.submit(drain) for _ in range(helpers)]
+    try:
+        drain()
+    finally:
+        wait(futures)
+    for future in futures:
+        future.result()

@@ -1,0 +1,109 @@
+"""Gymnasium's vector interface over one batched brain."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, iterate
+
+from fly_gym.brains import Brain
+from fly_gym.flock import Flock
+from fly_gym.settings import Settings
+
+
+class ConnectomeVectorEnv(VectorEnv):
+    """The vector form of `ConnectomeObservationWrapper`: ordinary environments in, one brain for all of them."""
+
+    def __init__(
+        self,
+        envs: Sequence[gymnasium.Env],
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **settings: Unpack[Settings],
+    ) -> None:
+        self.flock = Flock(envs, settings)
+        self.num_envs = len(envs)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = envs[0].metadata | {"autoreset_mode": self.autoreset_mode}
+        self.render_mode = envs[0].render_mode
+        self.single_observation_space = self.flock.observation_space
+        self.single_action_space = self.flock.action_space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._ended = np.zeros(self.num_envs, bool)
+        self._observations: Any = None
+
+    @property
+    def brain(self) -> Brain | None:
+        """For `silence`, `stimulate`, `restore` and `traces`."""
+        return self.flock.pipeline.brain
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """A single seed `s` means `s, s + 1, ...`. `options={"reset_mask": mask}` resets only some."""
+        if seed is None or isinstance(seed, int | np.integer):
+            seeds = [None if seed is None else int(seed) + fly for fly in range(self.num_envs)]
+        else:
+            seeds = [None if one is None else int(one) for one in seed]
+        options = dict(options or {})
+        mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
+        if len(seeds) != self.num_envs or mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
+            raise ValueError(f"A list of seeds, or a Boolean reset_mask with a True, needs {self.num_envs} entries.")
+        if self._observations is None and not mask.all():
+            raise gymnasium.error.ResetNeeded("Reset every environment once before resetting only some.")
+        infos = self._restart({fly: seeds[fly] for fly in np.flatnonzero(mask).tolist()}, options or None, {})
+        return copy.deepcopy(self._observations), infos
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        ended = np.flatnonzero(self._ended).tolist()
+        if ended and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise gymnasium.error.ResetNeeded(f"Environments {ended} have ended. Reset them with a reset_mask.")
+        if isinstance(self.action_space, gymnasium.spaces.Dict | gymnasium.spaces.Tuple):
+            actions = list(iterate(self.action_space, actions))
+        steps = self.flock.step(actions, dict.fromkeys(ended))
+        self._observations, self._ended = steps.observations, steps.terminated | steps.truncated
+        again = np.flatnonzero(self._ended).tolist() if self.autoreset_mode is AutoresetMode.SAME_STEP else []
+        finals = list(iterate(self.observation_space, copy.deepcopy(steps.observations))) if again else []
+        infos: dict[str, Any] = {}
+        for fly, info in enumerate(steps.infos):
+            infos = self._add_info(infos, {"final_obs": finals[fly], "final_info": info} if fly in again else info, fly)
+        if again:
+            infos = self._restart(dict.fromkeys(again), None, infos)
+        return copy.deepcopy(self._observations), steps.rewards, steps.terminated, steps.truncated, infos
+
+    def _restart(self, seeds: dict[int, Any], options: dict[str, Any] | None, infos: dict[str, Any]) -> dict[str, Any]:
+        steps = self.flock.reset(seeds, options)
+        flies = list(seeds)
+        if len(flies) == self.num_envs:
+            self._observations = steps.observations
+        else:
+            put_rows(self._observations, flies, steps.observations)
+        self._ended[flies] = False
+        for fly, info in zip(flies, steps.infos, strict=True):
+            infos = self._add_info(infos, info, fly)
+        return infos
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each world, such as `"teacher_action"`, or read an attribute."""
+        found = [world.get_wrapper_attr(name) for world in self.flock.worlds]
+        return tuple(item(*args, **kwargs) if callable(item) else item for item in found)
+
+    get_attr = call
+
+    def render(self) -> Any:
+        return self.call("render")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self.flock.close()
+
+
+def put_rows(batch: Any, rows: Sequence[int], values: Any) -> None:
+    """`batch[rows] = values`, for a batch of observations that may be a dictionary of arrays."""
+    if isinstance(batch, dict):
+        for key in batch:
+            put_rows(batch[key], rows, values[key])
+    else:
+        batch[rows] = values
