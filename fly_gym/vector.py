@@ -107,3 +107,8 @@ def put_rows(batch: Any, rows: Sequence[int], values: Any) -> None:
             put_rows(batch[key], rows, values[key])
     else:
         batch[rows] = values
+
+
+def take_rows(batch: Any, rows: np.ndarray) -> Any:
+    """`batch[rows]`, likewise."""
+    return {key: take_rows(part, rows) for key, part in batch.items()} if isinstance(batch, dict) else batch[rows]

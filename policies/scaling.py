@@ -1,0 +1,47 @@
+"""The decoder's input scaling. Traces vary by thousandths around large means, which no network learns from as is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+
+LIMIT = 10.0  # standard deviations
+_QUIET = 0.05  # of the typical deviation: a cell that barely moved in the sample is not blown up when it does
+_WEAK = 0.01  # of one cell's variance: likewise for a principal component
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Standardises each number of an observation, then optionally whitens the leading principal components."""
+
+    mean: np.ndarray
+    gain: np.ndarray
+    rotation: np.ndarray | None = None
+    """(numbers, components)."""
+
+    @classmethod
+    def fit(cls, observations: np.ndarray, components: int | None = None) -> "Scaling":
+        flat = observations.reshape(len(observations), -1).astype(np.float64)
+        mean, deviation = flat.mean(axis=0), flat.std(axis=0)
+        varying = deviation[deviation > 1e-7]
+        gain = 1 / (deviation + (_QUIET * np.median(varying) if varying.size else 1))
+        rotation = None
+        if components is not None and components < len(mean):
+            standard = (flat - mean) * gain
+            variances, directions = np.linalg.eigh(standard.T @ standard / len(flat))
+            rotation = (directions[:, -components:] / np.sqrt(variances[-components:] + _WEAK)).astype(np.float32)
+        return cls(mean.astype(np.float32), gain.astype(np.float32), rotation)
+
+    @property
+    def space(self) -> Box:
+        size = len(self.mean) if self.rotation is None else self.rotation.shape[1]
+        return Box(-LIMIT, LIMIT, (size,), np.float32)
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        """(batch, ...) to (batch, size)."""
+        scaled = (observations.reshape(len(observations), -1).astype(np.float32) - self.mean) * self.gain
+        if self.rotation is not None:
+            # In torch, because the threads of NumPy's BLAS would go on spinning while the brain needs the cores.
+            scaled = (torch.from_numpy(scaled) @ torch.from_numpy(self.rotation)).numpy()
+        return scaled.clip(-LIMIT, LIMIT)

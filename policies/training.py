@@ -1,0 +1,83 @@
+"""One entry point for every trainer."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich.console import Console
+from rich.progress import Progress
+
+from fly_gym.names import choose
+from fly_gym.registry import make_flock
+from policies.agent import DecoderAgent, Environment
+from policies.checkpoint import FILE_NAME, save
+from policies.curves import Curves
+from policies.dagger import DAgger, run_dagger
+from policies.decoder import ALGORITHMS, Architecture, torch_threads
+from policies.reinforcement import run_algorithm
+from policies.seeds import training_seed
+
+TRAINERS = dict.fromkeys(["dagger", *ALGORITHMS])
+
+# Where stable-baselines3's defaults, made for a single environment, do not suit a batch of 32.
+_BATCH_DEFAULTS: dict[str, dict[str, Any]] = {
+    "ppo": {"n_steps": 64, "batch_size": 256},
+    "dqn": {"train_freq": 1, "gradient_steps": 4, "batch_size": 128, "target_update_interval": 2000},
+    **{name: {"gradient_steps": 4} for name in ("sac", "td3", "ddpg")},
+}
+
+
+@dataclass(frozen=True)
+class Training:
+    """Settings that every arm of a comparison shares."""
+
+    flies: int = 32
+    architecture: Architecture = field(default_factory=Architecture)
+    dagger: DAgger = field(default_factory=DAgger)
+    algorithms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Constructor keywords by algorithm. `"anneal": True` lowers the given `learning_rate` linearly to 0."""
+
+
+def train(
+    env_id: str,
+    trainer: str = "dagger",
+    steps: int = 100_000,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    training: Training | None = None,
+    on_frames: Callable[[int], object] | None = None,
+    **keywords: Any,
+) -> DecoderAgent:
+    """Train a decoder on at most `steps` frames. Other keywords are `fly_gym.Settings`, or else the world's own.
+
+    The folder `out` gets the checkpoint and the curves. `on_frames(count)` takes the place of the progress bar.
+    """
+    choose("trainer", trainer, TRAINERS)
+    training = training or Training()
+    folder = None if out is None else Path(out)
+    if folder is not None and (folder / FILE_NAME).exists():
+        raise FileExistsError(f"{folder} already holds a trained agent. Choose another folder, or delete that one.")
+    first_seed = training_seed(seed)
+    flock = make_flock(env_id, training.flies, **keywords)
+    if flock.observation_space.shape is None:
+        raise ValueError("A decoder reads one array, and these senses are several. Choose a brain, or brain='direct'.")
+    with Progress(console=Console(stderr=True), transient=True, disable=on_frames is not None) as bar, torch_threads(1):
+        task = bar.add_task(trainer, total=steps)
+        curves = Curves(folder, on_frames or (lambda frames: bar.advance(task, frames)))
+        torch.manual_seed(seed)
+        try:
+            if trainer == "dagger":
+                decoder = run_dagger(flock, steps, training.dagger, training.architecture, first_seed, curves)
+            else:
+                options = _BATCH_DEFAULTS.get(trainer, {}) | dict(training.algorithms.get(trainer, {}))
+                decoder = run_algorithm(flock, steps, trainer, options, training.architecture, first_seed, curves)
+        finally:
+            curves.logger.close()
+            flock.close()
+    agent = DecoderAgent(Environment.of(env_id, keywords, flock.pipeline), decoder)
+    if folder is not None:
+        save(agent, folder)
+    return agent
