@@ -97,7 +97,8 @@ class Pipeline:
     def observe(self, flies: Sequence[int], senses: Sequence[Any]) -> Any:
         """Advance these flies by one step, and return their observations as a batch."""
         if self.pathway is None:
-            return concatenate(self.observation_space, senses, create_empty_array(self.observation_space, len(senses)))
+            batch: Any = create_empty_array(self.observation_space, len(senses))
+            return concatenate(self.observation_space, senses, batch)
         features = np.empty((len(flies), self.pathway.rows or 1, self.pathway.n_features), np.float32)
         for row, (fly, sensed) in enumerate(zip(flies, senses, strict=True)):
             features[row], self._memory[fly] = self.pathway.sense(sensed, self._memory[fly])
@@ -109,7 +110,7 @@ class Pipeline:
         return features.reshape(len(flies), *self._shape)
 
     def _rows_of(self, flies: Sequence[int]) -> list[int]:
-        rows = self.pathway and self.pathway.rows or 1
+        rows = (self.pathway and self.pathway.rows) or 1
         return [fly * rows + row for fly in flies for row in range(rows)]
 
     def _rest(self, fly: int) -> None:

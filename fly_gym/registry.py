@@ -32,8 +32,12 @@ def make_flock(env_id: str, flies: int, **keywords: Any) -> Flock:
     return Flock([_make_world(env_id, own) for _ in range(flies)], settings)
 
 
+def _world_class(env_id: str) -> Any:
+    return load_env_creator(WORLDS[env_id])
+
+
 def _make_world(env_id: str, keywords: dict[str, Any]) -> gymnasium.Env:
-    return load_env_creator(WORLDS[env_id])(**keywords) if env_id in WORLDS else gymnasium.make(env_id, **keywords)
+    return _world_class(env_id)(**keywords) if env_id in WORLDS else gymnasium.make(env_id, **keywords)
 
 
 class _EntryPoint:
@@ -43,7 +47,7 @@ class _EntryPoint:
     @property
     def metadata(self) -> dict[str, Any]:
         """Lets `gymnasium.make` add the render modes `"human"` and `"rgb_array_list"`."""
-        return load_env_creator(WORLDS[self.env_id]).metadata  # type: ignore[attr-defined]
+        return _world_class(self.env_id).metadata
 
     def __call__(self, **keywords: Any) -> gymnasium.Env:
         settings, own = split_settings(keywords)

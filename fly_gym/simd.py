@@ -23,7 +23,7 @@ _I32 = ir.IntType(32)
 def aligned(values: np.ndarray) -> np.ndarray:
     """A copy that starts on a cache line, so that no vector straddles two.
 
-    A large one starts on a huge page, which NumPy asks Linux for from 4 MB up: random access then seldom misses the TLB.
+    A large one starts on a huge page, which NumPy asks Linux for from 4 MB up, so random access rarely misses the TLB.
     """
     boundary = _HUGE_PAGE if values.nbytes >= _HUGE_PAGE // 8 else _CACHE_LINE
     raw = np.empty(values.nbytes + 2 * boundary, np.uint8)

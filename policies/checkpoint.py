@@ -100,7 +100,9 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or is not a connectome-gym checkpoint ({error}). {remedy}") from None
     if version > FORMAT_VERSION:
-        raise ValueError(f"{path} has format {version}, and this version reads {FORMAT_VERSION}. Upgrade connectome-gym.")
+        raise ValueError(
+            f"{path} has format {version}, and this version reads {FORMAT_VERSION}. Upgrade connectome-gym."
+        )
     if metadata.get("checksum") != _checksum(metadata["header"], arrays):
         raise ValueError(f"{path} is damaged: its contents do not match its checksum. {remedy}")
     return header, arrays

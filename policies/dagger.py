@@ -57,7 +57,7 @@ def run_dagger(
             decoder = Decoder.untrained(scaling, flock.action_space, "ppo", architecture)
             memory = _Memory(min(steps, settings.memory_frames), rng)
         memory.add(decoder.scaling(observations), labels)
-        curves.logger.record("train/loss", _imitate(decoder, *memory.contents(), settings))
+        curves.logger.record("train/loss", _imitate(decoder, memory, settings))
         curves.logger.record("train/teacher_share", share)
         curves.write()
     assert decoder is not None
@@ -67,7 +67,9 @@ def run_dagger(
 class _Player:
     """Plays on from round to round. Only episodes that the learner steered alone go into the curves."""
 
-    def __init__(self, flock: Flock, first_seed: int, settings: DAgger, rng: np.random.Generator, curves: Curves):  # noqa: ANN204
+    def __init__(
+        self, flock: Flock, first_seed: int, settings: DAgger, rng: np.random.Generator, curves: Curves
+    ) -> None:
         self._flock, self._settings, self._rng, self._curves = flock, settings, rng, curves
         flock.action_space.seed(first_seed)
         self._observations = flock.reset({fly: first_seed + fly for fly in range(len(flock))}).observations
@@ -120,14 +122,17 @@ class _Memory:
         return [torch.from_numpy(stored[: self._size]) for stored in self._columns]
 
 
-def _imitate(decoder: Decoder, inputs: torch.Tensor, labels: torch.Tensor, settings: DAgger) -> float:
+def _imitate(decoder: Decoder, memory: _Memory, settings: DAgger) -> float:
     """Fit the actor to the labels, and return the last epoch's loss."""
+    inputs, labels = memory.contents()
     policy: Any = decoder.policy
     actor = torch.nn.Sequential(policy.mlp_extractor.policy_net, policy.action_net)
     discrete = isinstance(policy.action_space, Discrete)
     loss_of = torch.nn.CrossEntropyLoss() if discrete else torch.nn.MSELoss()
     labels = labels.long() if discrete else labels.float().flatten(1)
-    optimiser = torch.optim.AdamW(actor.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+    optimiser = torch.optim.AdamW(
+        actor.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
     batches = math.ceil(len(inputs) / settings.batch_size)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.epochs * batches)
     for _ in range(settings.epochs):

@@ -43,7 +43,7 @@ class Decoder:
     def untrained(
         cls, scaling: Scaling, actions: gymnasium.Space, algorithm: str, architecture: Architecture
     ) -> "Decoder":
-        policy_class = choose("algorithm", algorithm, ALGORITHMS).policy_aliases["MlpPolicy"]
+        policy_class: Any = choose("algorithm", algorithm, ALGORITHMS).policy_aliases["MlpPolicy"]
         keywords = architecture.policy_keywords | ({"n_critics": 1} if algorithm == "ddpg" else {})
         policy = policy_class(scaling.space, actions, lambda _: 0.0, **keywords)
         return cls(scaling, policy, algorithm, architecture)

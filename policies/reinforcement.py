@@ -55,7 +55,12 @@ def run_algorithm(
         keywords["learning_rate"] = lambda remaining, first=keywords["learning_rate"]: first * remaining
     policy_keywords = architecture.policy_keywords | keywords.pop("policy_kwargs", {})
     model = algorithm_class(
-        "MlpPolicy", _Scaled(env, scaling), policy_kwargs=policy_keywords, seed=first_seed + len(flock), device="cpu", **keywords
+        "MlpPolicy",
+        _Scaled(env, scaling),
+        policy_kwargs=policy_keywords,
+        seed=first_seed + len(flock),
+        device="cpu",
+        **keywords,
     )
     if start is not None:
         weights = start.policy.state_dict()

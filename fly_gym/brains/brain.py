@@ -35,7 +35,7 @@ class Brain(ABC):
     def reset(self, seeds: Sequence[int] | np.ndarray | int = 0, flies: Flies = None) -> None:
         """Put flies at rest. Each seed fixes one fly's noise; a single number `s` means `s, s + 1, ...`."""
         chosen = self._positions(flies)
-        keys = np.asarray(seeds, np.uint64)
+        keys: np.ndarray = np.asarray(seeds, np.uint64)
         if keys.ndim == 0:
             keys = keys + np.arange(len(chosen), dtype=np.uint64)
         if keys.shape != chosen.shape:
@@ -43,7 +43,7 @@ class Brain(ABC):
         self._reset(chosen, keys)
 
     def step(self, currents: np.ndarray | None = None, updates: int = 1, flies: Flies = None) -> np.ndarray:
-        """Hold `currents` (flies, inputs) for some updates, and return the traces (flies, readout). Other flies wait."""
+        """Hold `currents` (flies, inputs) for some updates; return the traces (flies, readout). Other flies wait."""
         chosen = self._positions(flies)
         shape = (len(chosen), len(self.inputs))
         currents = np.zeros(shape, np.float32) if currents is None else np.ascontiguousarray(currents, np.float32)

@@ -122,6 +122,8 @@ def _constants(model: LIF) -> _Constants:
 class LIFBrain(Brain):
     """A batch of spiking flies. One update is one tick."""
 
+    model: LIF
+
     def __init__(self, model: LIF, graph: Connectome, flies: int, inputs: Selector | None, readout: Selector) -> None:
         super().__init__(graph, flies, inputs, readout)
         self.model = model if model.gain is not None else replace(model, gain=graph.lif_gain)
@@ -238,7 +240,8 @@ def _deliver(start: np.ndarray, packed: np.ndarray, weight: np.ndarray, spiking:
 
 
 @njit(cache=True, nogil=True)
-def _leak(v: np.ndarray, decay: np.float32, bias: np.float32, near: np.float32, found: np.ndarray) -> int:
+def _leak(v: np.ndarray, decay: np.float32, bias: np.float32, near: np.float32, found: np.ndarray) -> np.uint64:
+    """Decay every voltage, and list in `found` the cells that were near threshold."""
     count = np.uint64(0)
     for block in range(len(v) // _BLOCK):
         voltages = simd.load(v, block, _LIKE_BLOCK)

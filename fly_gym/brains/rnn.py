@@ -120,6 +120,8 @@ def _settled(edges: _Edges, cells: bytes, tanh: bool) -> np.ndarray:
 class RNNBrain(Brain):
     """A batch of rate flies. Episodes start from the settled resting state."""
 
+    model: RNN
+
     def __init__(self, model: RNN, graph: Connectome, flies: int, inputs: Selector | None, readout: Selector) -> None:
         super().__init__(graph, flies, inputs, readout)
         self.model = model

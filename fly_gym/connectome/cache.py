@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -57,7 +58,7 @@ def _write(graph: Connectome, folder: Path) -> None:
 
 
 def _read(folder: Path) -> Connectome | None:
-    def mapped(name: str) -> np.ndarray:
+    def mapped(name: str) -> Any:
         return np.asarray(np.lib.format.open_memmap(folder / f"{name}.npy", mode="r"))
 
     try:

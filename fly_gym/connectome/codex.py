@@ -71,7 +71,9 @@ def _transmitters(predicted: np.ndarray, labels: dict[str, np.ndarray]) -> np.nd
     result = np.array([majority.get(*cell) for cell in zip(labels["cell_type"], predicted, strict=True)], object)
     # Known from physiology: the classifier has no histamine class, and calls many smell receptors serotonergic.
     sensory = labels["superclass"] == "sensory"
-    result[sensory & (labels["cell_class"] == "visual")] = "histamine"
+    result[sensory & (labels["cell_class"] == "visual") | np.isin(labels["cell_type"], ["R1-6", "R7", "R8"])] = (
+        "histamine"
+    )
     result[sensory & (labels["cell_class"] == "olfactory")] = "acetylcholine"
     return result
 
@@ -129,4 +131,7 @@ class _Table:
 
     def rows_of(self, ids: np.ndarray) -> np.ndarray:
         """Each cell's first row, or -1."""
-        return pc.index_in(pa.array(ids), pa.array(self.integers("root_id"))).fill_null(-1).to_numpy()
+        listed = self.integers("root_id")
+        if (strangers := listed[~np.isin(listed, ids)]).size:
+            raise ValueError(f"{self.path} names the cell {strangers[0]}, which is not among the neurons. {_REMEDY}")
+        return pc.index_in(pa.array(ids), pa.array(listed)).fill_null(-1).to_numpy()

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Connectome:
     """The voltage that one synapse adds in the LIF. It belongs to the data set, as releases detect more or fewer."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", MappingProxyType(dict(self.labels)))
         for array in [getattr(self, name) for name in ARRAYS] + [labels.codes for labels in self.labels.values()]:
             array.flags.writeable = False
 
@@ -183,7 +185,8 @@ class Connectome:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through __init__, so that the arrays come back read-only.
-        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return type(self), tuple((values | {"labels": dict(self.labels)}).values())
 
     def __repr__(self) -> str:
         return f"<Connectome {self.name}: {self.n_neurons:,} neurons, {self.n_edges:,} edges>"

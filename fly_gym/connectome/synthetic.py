@@ -147,8 +147,16 @@ def synthetic_connectome(n_neurons: int = _DEFAULT_NEURONS, n_edges: int | None 
             across, up = _sheet(len(members)).T
             gaze[members, 0] = np.interp(across, (0, 1), _AZIMUTH_DEG) * (1 if side == "left" else -1)
             gaze[members, 1] = np.interp(up, (0, 1), _ELEVATION_DEG)
+    senders, targets, synapses = np.hstack(edges)
     return Connectome.from_edges(
-        np.arange(n_neurons), *np.hstack(edges), labels, gaze_deg=gaze.round(2), name="synthetic", synthetic=True
+        np.arange(n_neurons),
+        senders,
+        targets,
+        synapses,
+        labels,
+        gaze_deg=gaze.round(2),
+        name="synthetic",
+        synthetic=True,
     )
 
 

@@ -1,0 +1,1 @@
+"""Speed, with each figure beside its peer from the same run."""

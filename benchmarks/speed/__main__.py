@@ -1,0 +1,46 @@
+"""Time the product, with each figure beside its peer from the same run."""
+
+import os
+import sys
+
+import tyro
+from rich.console import Console
+
+from benchmarks.report import terminal_table
+from benchmarks.results import machine
+from benchmarks.speed import brains, environments, loading
+from benchmarks.speed.timing import Row
+from fly_gym import load_connectome
+from fly_gym.names import choose
+
+SECTIONS = {
+    "lif": brains.lif,
+    "rnn": brains.rnn,
+    "threads": brains.threads,
+    "loading": loading.loading,
+    "environments": environments.environments,
+}
+
+
+def main(connectome: str | None = None, only: tuple[str, ...] = tuple(SECTIONS)) -> None:
+    """Time the product, with each figure beside its peer from the same run.
+
+    Args:
+        connectome: A folder of Codex files. The default is FLY_GYM_FLYWIRE if it is set, or else 'synthetic'.
+        only: The sections to run.
+    """
+    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 140)
+    try:
+        sections = {name: choose("section", name, SECTIONS) for name in only}
+        graph = load_connectome(connectome or os.environ.get("FLY_GYM_FLYWIRE") or "synthetic")
+    except (ValueError, OSError) as error:
+        sys.exit(f"error: {error}")
+    console.print(", ".join(f"{name} {value}" for name, value in machine().items()))
+    console.print(f"Connectome: {graph.name}, {graph.n_neurons:,} neurons, {graph.n_edges:,} edges\n")
+    for name, section in sections.items():
+        console.print(f"{name}: {section.__doc__}", style="bold")
+        console.print(terminal_table([list(Row._fields), *map(list, section(graph))]))
+
+
+if __name__ == "__main__":
+    tyro.cli(main, prog="python -m benchmarks.speed")

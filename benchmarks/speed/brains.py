@@ -1,0 +1,120 @@
+"""The kernels against their peers, and their use of a second core."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from benchmarks.speed.peer import MISSING, flybrain_like
+from benchmarks.speed.timing import Row, milliseconds, race, versus
+from fly_gym import LIF, RNN, Connectome, synthetic_connectome
+from fly_gym.brains import Brain
+from fly_gym.threads import get_threads, thread_limit
+from policies.decoder import torch_threads
+
+_EYES = "superclass=visual_projection"
+_MALECNS_NEURONS, _MALECNS_EDGES, _MALECNS_SPIKES = 166_700, 10_500_000, 1700
+_TICKS_TO_COUNT = 100
+
+
+def lif(graph: Connectome) -> Iterator[Row]:
+    """One tick a call, noise on, one thread against one thread."""
+    large = synthetic_connectome(_MALECNS_NEURONS, _MALECNS_EDGES)
+    # Random cells of every kind, so that a spike has the graph's mean number of targets.
+    cells = np.random.default_rng(0).choice(large.ids, large.n_neurons // 40, replace=False)
+    low, high = 0.0, 1.0
+    for _ in range(10):
+        strength = (low + high) / 2
+        low, high = (strength, high) if _Driven(large, cells, strength).spikes < _MALECNS_SPIKES else (low, strength)
+    yield _against_flybrain(
+        f"{large.n_neurons:,} synthetic neurons, {large.n_edges:,} edges", _Driven(large, cells, high)
+    )
+    yield _against_flybrain(f"{graph.name}, quiet", _Driven(graph, graph.select("LC4|LPLC2"), 0.6))
+    yield _against_flybrain(f"{graph.name}, both eyes driven", _Driven(graph, graph.select(_EYES), 0.5))
+
+
+class _Driven:
+    """A settled brain whose input cells get steady currents, spread from half to one and a half times `strength`."""
+
+    def __init__(self, graph: Connectome, cells: np.ndarray, strength: float) -> None:
+        self.brain = LIF().build(graph, 1, cells)
+        self.currents = strength * np.random.default_rng(1).uniform(0.5, 1.5, (1, len(cells))).astype(np.float32)
+        self.brain.step(self.currents, _TICKS_TO_COUNT)
+        before = self.brain.spike_counts[0]
+        self.brain.step(self.currents, _TICKS_TO_COUNT)
+        self.spikes = (self.brain.spike_counts[0] - before) / _TICKS_TO_COUNT
+
+
+def _against_flybrain(name: str, ours: _Driven) -> Row:
+    work = f"LIF tick, {name}, {ours.spikes:,.0f} spikes"
+    peer = flybrain_like(ours.brain.graph)
+    if peer is None:
+        return Row(work, milliseconds(*race(lambda: ours.brain.step(ours.currents))), MISSING)
+    inputs, currents = ours.brain.inputs, ours.currents.T
+
+    def peer_tick() -> int:
+        peer.v[inputs] += currents / peer.decay  # its own inject= takes one amount for all cells
+        return len(peer.step())
+
+    spikes = np.mean([peer_tick() for _ in range(2 * _TICKS_TO_COUNT)][_TICKS_TO_COUNT:])
+    seconds = race(lambda: ours.brain.step(ours.currents), peer_tick)
+    return versus(work, seconds[0], f"flybrain ({spikes:,.0f} spikes)", seconds[1])
+
+
+def rnn(graph: Connectome) -> Iterator[Row]:
+    """One update a call, one thread against one thread."""
+    for circuit in (graph.subcircuit("superclass!=optic"), graph):
+        with thread_limit(1), torch_threads(1):
+            rows = [_against_libraries(circuit, flies) for flies in (32, 1)]
+        yield from rows
+
+
+def _against_libraries(graph: Connectome, flies: int) -> Row:
+    model = RNN()
+    brain = model.build(graph, flies, _EYES)
+    currents = _currents(brain)
+    weights = model.weights(graph)
+    weights.indices, weights.indptr = weights.indices.astype(np.int32), weights.indptr.astype(np.int32)
+    drive = np.full((graph.n_neurons, flies), model.bias, np.float32)
+    drive[brain.inputs] += currents.T
+    rates = brain.traces().T.copy()
+    with warnings.catch_warnings(action="ignore"):  # "in beta state"
+        indptr, indices, data = map(torch.from_numpy, (weights.indptr, weights.indices, weights.data))
+        matrix = torch.sparse_csr_tensor(indptr, indices, data, size=weights.shape)
+    torch_drive, torch_rates = torch.from_numpy(drive), torch.from_numpy(rates)
+
+    def with_torch() -> None:
+        u = torch.addmm(torch_drive, matrix, torch_rates).clamp_(min=1e-20)
+        torch_rates.lerp_(u.div_(u + 1), model.leak)
+
+    def with_scipy() -> None:
+        h = rates[:, 0]
+        u = np.maximum(weights @ h + drive[:, 0], np.float32(1e-20))
+        h += np.float32(model.leak) * (u / (1 + u) - h)
+
+    name, peer = ("scipy", with_scipy) if flies == 1 else ("torch CSR", with_torch)
+    ours, theirs = race(lambda: brain.step(currents), peer)
+    return versus(f"RNN update, {graph.n_neurons:,} neurons, batch {flies}", ours, name, theirs)
+
+
+def threads(graph: Connectome) -> Iterator[Row]:
+    """One step of a world's length, for a batch of 32."""
+    if get_threads() < 2:
+        return
+    for name, brain, updates in (
+        ("LIF, 8 ticks", LIF().build(graph, 32, _EYES), 8),
+        ("RNN, 4 updates", RNN().build(graph.subcircuit("superclass!=optic"), 32, _EYES), 4),
+    ):
+        currents = _currents(brain)
+
+        def step(count: int, brain: Brain = brain, currents: np.ndarray = currents, updates: int = updates) -> None:
+            with thread_limit(count):
+                brain.step(currents, updates)
+
+        two, one = race(lambda: step(2), lambda: step(1))
+        yield versus(f"{name}, {brain.graph.n_neurons:,} neurons, batch 32, two threads", two, "one thread", one)
+
+
+def _currents(brain: Brain) -> np.ndarray:
+    return np.random.default_rng(0).uniform(0, 0.6, (brain.n_flies, len(brain.inputs))).astype(np.float32)

@@ -1,0 +1,147 @@
+import csv
+
+import numpy as np
+import pytest
+from conftest import circuit
+from rich.console import Console
+from scipy import stats
+
+import fly_gym
+import policies
+from benchmarks import results
+from benchmarks.gate import causal_gate
+from benchmarks.report import write_report
+from benchmarks.run import main
+from benchmarks.statistics import wilson
+from fly_gym.registry import make_flock
+
+QUICK = ["--steps", "640", "--episodes", "12"]
+ARMS = ("frozen", "shuffled", "direct", "random", "constant", "teacher")
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    main([*QUICK, "--seeds", "2", "--out", str(folder)])
+    return folder
+
+
+def test_every_run_has_a_success_row_and_an_agent_that_plays(out):
+    with (out / "results.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert list(rows[0]) == ["task", "arm", "seed", "metric", "value"]
+    success = {(row["arm"], row["seed"]): float(row["value"]) for row in rows if row["metric"] == "success"}
+    assert set(success) == {(arm, seed) for arm in ARMS for seed in "01"}
+    assert success["teacher", "0"] > 0.9 > 0.5 > success["random", "0"]
+    for arm in ARMS:
+        agent = policies.load(out / "pong" / arm / "0")
+        env = agent.make_env()
+        assert env.action_space.contains(agent.predict(env.reset(seed=0)[0])[0])
+        episodes = policies.evaluate(policies.load(out / "pong" / arm / "0"), policies.held_out_seeds(12))
+        assert np.mean([episode.info["is_success"] for episode in episodes]) == success[arm, "0"]
+
+
+def test_the_report_has_every_arm_and_says_synthetic(out):
+    report = (out / "report.md").read_text()
+    assert all(f"| {arm} | 2 |" in report for arm in ARMS)
+    assert "SYNTHETIC" in report
+
+
+def test_each_seed_draws_a_new_shuffle(out):
+    hashes = [
+        policies.load(out / "pong" / run).environment.fingerprint["wired graph"]
+        for run in ("frozen/0", "frozen/1", "shuffled/0", "shuffled/1")
+    ]
+    assert hashes[0] == hashes[1]
+    assert len(set(hashes)) == 3
+
+
+def test_running_again_redoes_only_what_was_interrupted(out):
+    finished, interrupted = (out / "pong" / "direct" / seed / results.RESULT for seed in "01")
+    written, before = finished.stat().st_mtime_ns, results.read_all(out)
+    interrupted.rename(interrupted.with_name("unfinished"))
+    main([*QUICK, "--seeds", "2", "--out", str(out)])
+    assert finished.stat().st_mtime_ns == written
+    assert [run["metrics"]["reward"] for run in results.read_all(out)] == [run["metrics"]["reward"] for run in before]
+
+
+def test_other_settings_never_mix_with_earlier_results(out):
+    with pytest.raises(SystemExit, match=r"updates: 4 then, 2 now.*another --out"):
+        main([*QUICK, "--updates", "2", "--out", str(out)])
+
+
+def test_a_users_files_are_never_cleared(tmp_path):
+    notes = tmp_path / "pong" / "direct" / "0" / "notes.txt"
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    with pytest.raises(SystemExit, match="did not write"):
+        main([*QUICK, "--arms", "direct", "--out", str(tmp_path)])
+    assert notes.read_text() == "mine"
+
+
+def test_a_connectomes_name_stays_text(out, tmp_path):
+    result = results.read_all(out)[0]
+    result["connectome"] |= {"name": "<b>[red]a|b", "synthetic": False, "crossing_share": 0.0}
+    results.begin(folder := tmp_path / "pong" / result["arm"] / "0")
+    results.finish(folder, result)
+    console = Console(record=True, width=200)
+    write_report(tmp_path, console)
+    assert "<b>[red]a|b" in console.export_text()
+    report = (tmp_path / "report.md").read_text()
+    assert r"\<b\>\[red\]a\|b" in report
+    assert "lacks the edges that cross the midline" in report
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--task", "chess"], "Unknown task 'chess'. Choose from: pong"),
+        (["--arms", "frozen", "melted"], "Unknown arm 'melted'"),
+        (["--trainer", "sac"], "sac needs Box actions"),
+        (["--connectome", "nowhere"], "neither 'synthetic' nor a folder"),
+        (["--seeds", "0"], "at least 1"),
+        (["--brain", "{lif}"], "not valid JSON"),
+        (["--readout", "DNp1"], "Did you mean 'DNp01'"),
+        (["--brain", '{"name": "lif", "gain": 0}'], "fails the causal gate.*readout is silent"),
+    ],
+)
+def test_bad_commands_are_refused_before_any_training(tmp_path, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        main([*arguments, "--out", str(tmp_path)])
+    assert not list(tmp_path.glob("*/*"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "failure"),
+    [
+        ({}, None),
+        ({"brain": "lif"}, None),
+        ({"brain": fly_gym.LIF(gain=0)}, "silent"),
+        ({"brain": fly_gym.RNN(bias=100)}, "saturated"),
+        ({"brain": fly_gym.LIF(gain=0, bias=0.22)}, "two noise seeds"),
+        ({"readout": "JO-C"}, "two noise seeds"),
+        ({"encoder": fly_gym.Screen(gain=0)}, "two sets of the world's frames"),
+        ({"readout": "LC4|DNp01"}, "both input and readout"),
+    ],
+)
+def test_the_gate(settings, failure):
+    failures = causal_gate(make_flock("FlyPong-v0", 4, **settings)).failures
+    assert any(failure in reason for reason in failures) if failure else failures == []
+
+
+def test_the_gate_catches_senses_that_leak_past_the_input_cells(monkeypatch):
+    flock = make_flock(
+        "CartPole-v1", 4, connectome=circuit([1] * 5, range(4), [4] * 4, [1, 2, 4, 8]), inputs=range(4), readout=4
+    )
+    step = fly_gym.brains.RNNBrain.step
+    monkeypatch.setattr(
+        fly_gym.brains.RNNBrain,
+        "step",
+        lambda self, currents, *rest: step(self, currents, *rest) + 0.01 * currents[:, :1],
+    )
+    assert any("even with the input cells silenced" in reason for reason in causal_gate(flock).failures)
+
+
+@pytest.mark.parametrize(("successes", "trials"), [(0, 10), (3, 10), (98, 100), (300, 300)])
+def test_wilson_intervals(successes, trials):
+    assert wilson(successes, trials) == pytest.approx(stats.binomtest(successes, trials).proportion_ci(method="wilson"))

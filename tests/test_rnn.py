@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from conftest import circuit, random_circuit, signed_matrix
+
+from fly_gym import RNN
+from fly_gym.brains.rnn import SETTLE_UPDATES
+
+
+def reference(graph, model, currents, leak):
+    """The equations as written. `currents` is (updates, flies, cells)."""
+    weights = signed_matrix(graph)
+    if model.scaling == "inputs":
+        weights *= model.gain / np.maximum(graph.matrix().sum(axis=0), 1)[:, None]
+    else:
+        weights *= model.gain / np.abs(np.linalg.eigvals(weights)).max()
+    h = np.zeros(currents.shape[1:])
+    for injected in [0] * SETTLE_UPDATES + list(currents):
+        u = h @ weights.T + model.bias + injected
+        h = (1 - leak) * h + leak * (np.tanh(u) if model.activation == "tanh" else u.clip(0) / (1 + u.clip(0)))
+    return h
+
+
+@pytest.mark.parametrize(("seed", "flies"), list(enumerate([1, 2, 3, 7, 13, 16, 33, 40])))
+@pytest.mark.parametrize("options", [{}, {"activation": "tanh", "scaling": "spectral", "gain": 0.9, "bias": -0.05}])
+def test_against_the_equations(seed, flies, options):
+    graph = random_circuit(seed, cells=601 if flies == 7 else None)
+    model = RNN(cell_leak={"a|b": 0.9}, **options)
+    leak = np.where(np.isin(graph.labels["cell_type"].strings(), ["a", "b"]), 0.9, model.leak)
+    brain = model.build(graph, flies, "sensory", "*")
+    history = []
+    for updates in (1, 2, 3):
+        currents = np.zeros((flies, graph.n_neurons))
+        currents[:, brain.inputs] = np.random.default_rng(updates).normal(0, 2, (flies, len(brain.inputs)))
+        traces = brain.step(currents[:, brain.inputs], updates)
+        history += [currents] * updates
+    np.testing.assert_allclose(traces, reference(graph, model, np.array(history), leak), atol=3e-5)
+
+
+def test_tanh_is_accurate_everywhere():
+    inputs = np.concatenate([np.linspace(-12, 12, 4001), [-1e30, 1e30]]).astype(np.float32)
+    brain = RNN(activation="tanh", bias=0, leak=1).build(circuit([1] * len(inputs), [], [], []), 1, "*", "*")
+    np.testing.assert_allclose(brain.step(inputs[None])[0], np.tanh(inputs.astype(float)), atol=3e-7, rtol=0)
+
+
+def test_activity_runs_down_a_chain_one_update_a_step_and_never_back():
+    brain = RNN().build(circuit([1, 1, -1, 1], [0, 1, 2], [1, 2, 3], [5] * 3), 1, [1], "*")
+    brain.stimulate([3], 3.0)
+    rest = brain.step(None, 60)
+    changes = [np.sign((brain.step([[1.0]]) - rest).round(5))[0].tolist() for _ in range(3)]
+    assert changes == [[0, 1, 0, 0], [0, 1, 1, 0], [0, 1, 1, -1]]
+
+
+def test_episodes_start_from_a_settled_state(synthetic):
+    brain = RNN().build(synthetic, readout="*")
+    rest = brain.traces()
+    assert rest.mean() > 0.05
+    np.testing.assert_allclose(brain.step(None, 20), rest, atol=1e-4)
+
+
+def test_a_graph_without_loops_has_no_spectral_radius():
+    with pytest.raises(ValueError, match="no loop"):
+        RNN(scaling="spectral").build(circuit([1, 1], [0], [1], [5]), readout="*")
