@@ -1,7 +1,6 @@
 """One run: a task, an arm and a seed, from the gate to its metrics."""
 
 import dataclasses
-import itertools
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,10 +20,13 @@ from fly_gym.connectome import surviving_share
 from fly_gym.flock import Flock
 from fly_gym.registry import make_flock
 from fly_gym.settings import plain
-from policies.agent import Agent, ConstantAgent, Environment, RandomAgent, TeacherAgent
+from policies.agent import Agent, ConstantAgent, DecoderAgent, Environment, RandomAgent, TeacherAgent
 from policies.evaluation import ABLATIONS
 
-_EPISODES_TO_CHOOSE_CONSTANT = 60
+Show = Callable[[str, int], Callable[..., object]]
+"""`show(stage, total)` starts a progress bar, and returns what advances it."""
+
+_MIXTURES, _HEAT_EPISODES, _FINALISTS, _FINAL_EPISODES = 32, 8, 4, 40  # the search for the best constant action
 _MOST_ABLATED_EPISODES = 100
 
 
@@ -38,6 +40,7 @@ class Experiment:
     episodes: int
     settings: Mapping[str, Any] = field(default_factory=dict)
     """`fly_gym.Settings` that differ from the world's defaults."""
+    _chosen: dict[str, Agent] = field(default_factory=dict, init=False)
 
     @property
     def task(self) -> Task:
@@ -55,7 +58,9 @@ class Experiment:
     def describe(self) -> dict[str, Any]:
         """Everything that results depend on. Two runs belong in one table only if this is the same for both."""
         pipeline = self.flock("frozen", 0, 1).pipeline
-        settings = {name: pipeline.settings[name] for name in ("brain", "updates", "inputs", "readout", "circuit")}
+        settings = {
+            name: pipeline.settings[name] for name in ("brain", "updates", "settle", "inputs", "readout", "circuit")
+        }
         return plain(
             {
                 "task": self.task_name,
@@ -83,10 +88,8 @@ class Experiment:
             "crossing_share": float(crossing.mean()) if left.any() and right.any() else None,
         }
 
-    def run(
-        self, arm: str, seed: int, folder: Path, show: Callable[[str, int], Callable[..., object]]
-    ) -> dict[str, Any]:
-        """Train, evaluate and ablate. `show(stage, total)` starts a progress bar, and returns what advances it."""
+    def run(self, arm: str, seed: int, folder: Path, show: Show) -> dict[str, Any]:
+        """Train, evaluate and ablate."""
         kind = ARMS[arm].kind
         metrics: dict[str, float] = {}
         failures: list[str] = []
@@ -101,24 +104,33 @@ class Experiment:
             metrics |= {"train_seconds": time.perf_counter() - started, "parameters": trained.decoder.n_parameters}
             agent: Agent = trained
         else:
-            agent = self._reference(arm, seed)
+            agent = self._reference(arm, seed, show)
             policies.save(agent, folder)
 
         seeds = policies.held_out_seeds(self.episodes)
-        episodes = policies.evaluate(agent, seeds, on_episode=show("evaluating", len(seeds)))
-        metrics |= self.task.score(episodes) | {"reward": float(np.mean([episode.reward for episode in episodes]))}
-        seeds = seeds[:_MOST_ABLATED_EPISODES]
+        metrics |= self._score(agent, seeds, show)
         for ablation in ABLATIONS if kind == "brain" else ():
-            episodes = policies.evaluate(agent, seeds, ablation, show(ablation, len(seeds)))
-            metrics[f"success_{ablation}"] = self.task.score(episodes)["success"]
+            metrics[f"success_{ablation}"] = self._score(agent, seeds[:_MOST_ABLATED_EPISODES], show, ablation)[
+                "success"
+            ]
         return {"metrics": metrics, "gate_failures": failures}
+
+    def _score(self, agent: Agent, seeds: range, show: Show, ablation: str | None = None) -> dict[str, float]:
+        advance = show(ablation or "evaluating", len(seeds) * len(self.task.conditions))
+        cheaper = {} if isinstance(agent, DecoderAgent) else self.task.blind
+        episodes = [
+            episode
+            for condition in self.task.conditions
+            for episode in policies.evaluate(agent, seeds, ablation, advance, **condition, **cheaper)
+        ]
+        return self.task.score(episodes) | {"reward": float(np.mean([episode.reward for episode in episodes]))}
 
     def _wiring_metrics(self, arm: str, seed: int) -> dict[str, float]:
         real, wired = (self.flock(*which, 1).pipeline.brain for which in (("frozen", 0), (arm, seed)))
         assert real is not None and wired is not None
         return {"edges_surviving": surviving_share(real.graph, wired.graph), "shortcut_share": _shortcut_share(wired)}
 
-    def _reference(self, arm: str, seed: int) -> Agent:
+    def _reference(self, arm: str, seed: int, show: Show) -> Agent:
         flock = self.flock(arm, seed, 1)
         environment = Environment.of(self.task.env_id, self.keywords(arm, seed), flock.pipeline)
         if arm == "teacher":
@@ -126,20 +138,32 @@ class Experiment:
         if arm == "random":
             return RandomAgent(environment, seed)
 
-        def merit(agent: Agent) -> tuple[float, float]:
-            episodes = policies.evaluate(agent, policies.held_out_seeds(_EPISODES_TO_CHOOSE_CONSTANT, "development"))
-            return self.task.score(episodes)["success"], sum(episode.reward for episode in episodes)
+        if "constant" not in self._chosen:
+            self._chosen["constant"] = self._best_constant(environment, _single_actions(flock.action_space), show)
+        return self._chosen["constant"]
 
-        return max((ConstantAgent(environment, action) for action in _single_actions(flock.action_space)), key=merit)
+    def _best_constant(self, environment: Environment, actions: list[Any], show: Show) -> Agent:
+        """Every candidate plays a few development episodes, and the best of them play more."""
+
+        def merit(agent: Agent, episodes: int) -> tuple[float, float]:
+            metrics = self._score(agent, policies.held_out_seeds(episodes, "development"), show)
+            return metrics["success"], metrics["reward"]
+
+        agents = [ConstantAgent(environment, action) for action in actions]
+        if len(agents) > _FINALISTS:
+            agents = sorted(agents, key=lambda agent: merit(agent, _HEAT_EPISODES))[-_FINALISTS:]
+        return max(agents, key=lambda agent: merit(agent, min(self.episodes, _FINAL_EPISODES)))
 
 
 def _single_actions(space: Any) -> list[Any]:
-    """Every discrete action; for a Box, its middle, and half and full deflection either way on each axis."""
+    """Every discrete action. For a Box: its middle, half and full deflection on each axis, and some mixtures."""
     if isinstance(space, Discrete):
         return list(range(space.start, space.start + space.n))
     assert isinstance(space, Box)
-    middle, reach = (space.high + space.low) / 2, np.diag((space.high - space.low) / 2)
-    return [middle, *(middle + size * axis for axis, size in itertools.product(reach, (-1, -0.5, 0.5, 1)))]
+    axes = np.eye(len(space.low))
+    mixtures = np.random.default_rng(0).uniform(-1, 1, (_MIXTURES, len(axes))) ** 3  # mostly gentle
+    deflections = np.vstack([0 * axes[0], *(size * axes for size in (-1, -0.5, 0.5, 1)), mixtures])
+    return list((space.high + space.low + deflections * (space.high - space.low)) / 2)
 
 
 def _shortcut_share(brain: Brain) -> float:

@@ -31,7 +31,7 @@ class Options:
     """Train each arm on a task, and print a table that compares them. Run it again to resume."""
 
     task: str = "pong"
-    """One of: pong."""
+    """pong, drone (steering), drone-dodge, drone-both or drone-roam."""
     arms: tuple[str, ...] = ("frozen", "shuffled", "direct")
     """Any of: frozen, shuffled, shuffled-global, shuffled-interior, shuffled-within, direct. The random, constant
     and teacher rows are always there."""
@@ -40,7 +40,7 @@ class Options:
     connectome: str = "synthetic"
     """'synthetic', or a folder of FlyWire Codex files."""
     trainer: str | None = None
-    """dagger, ppo, a2c, dqn, sac, td3 or ddpg. The default is the task's."""
+    """dagger, dagger+ppo, ppo, a2c, dqn, sac, td3 or ddpg. The default is the task's."""
     steps: int | None = None
     """The training budget, in frames. The default depends on the task and the trainer."""
     episodes: int | None = None

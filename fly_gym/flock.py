@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from fly_gym.envs.world import checked_action
+from fly_gym.envs.world import World, checked_action
 from fly_gym.pipeline import Pipeline
 from fly_gym.settings import Settings
+from fly_gym.threads import for_each
 
 
 class Steps(NamedTuple):
@@ -33,6 +34,7 @@ class Flock:
         if any(pair != spaces[0] for pair in spaces[1:]):
             raise ValueError("The environments of a batch must all have the same observation and action spaces.")
         self.worlds = list(worlds)
+        self._parallel = all(isinstance(world, World) and world.steps_in_parallel for world in worlds)
         self.pipeline = Pipeline(worlds[0], len(worlds), settings)
         self.observation_space = self.pipeline.observation_space
         self.action_space = worlds[0].action_space
@@ -69,7 +71,8 @@ class Flock:
             senses, info = self.worlds[fly].reset(seed=seeds[fly], options=options)
             return senses, 0.0, False, False, info
 
-        senses, rewards, terminated, truncated, infos = zip(*map(advance, range(len(flies))), strict=True)
+        results = for_each(advance, len(flies)) if self._parallel else map(advance, range(len(flies)))
+        senses, rewards, terminated, truncated, infos = zip(*results, strict=True)
         for fly, seed in seeds.items():
             self.pipeline.restart(fly, seed)
         observations = self.pipeline.observe(flies, senses)

@@ -32,7 +32,7 @@ class Pipeline:
         self.observation_space = world.observation_space
         self.pathway: Pathway | None = None
         self.brain: Brain | None = None
-        self.updates = int(chosen["updates"])
+        self.updates, self.settle = int(chosen["updates"]), int(chosen["settle"])
         self.settings: dict[str, Any] = {"brain": None}
         """Every setting, as the JSON that builds this pipeline again."""
         self.fingerprint: dict[str, str] = {}
@@ -74,6 +74,7 @@ class Pipeline:
             parts = (graph.select(chosen["circuit"]), input_ids, readout_ids)
             wired = _wired(graph, chosen["wiring"], chosen["wiring_seed"], *(ids.tobytes() for ids in parts))
             self.brain = model.build(wired, flies * (pathway.rows or 1), input_ids, readout_ids)
+            self._fresh = np.ones(self.brain.n_flies, bool)
             self.settings |= {
                 "brain": describe(self.brain.model, MODELS),
                 "wiring": chosen["wiring"],
@@ -81,6 +82,7 @@ class Pipeline:
                 "readout": selector_to_json(chosen["readout"]),
                 "circuit": selector_to_json(chosen["circuit"]),
                 "updates": self.updates,
+                "settle": self.settle,
             }
             self.fingerprint |= {"wired graph": wired.content_hash, "readout": digest(readout_ids)}
             size, bounds = len(readout_ids), self.brain.trace_range
@@ -106,7 +108,11 @@ class Pipeline:
                 self._rest(fly)
         if self.brain is not None:
             currents = self.pathway.currents(features.reshape(-1, self.pathway.n_features))
-            features = self.brain.step(currents, self.updates, self._rows_of(flies))
+            rows = self._rows_of(flies)
+            if self.settle and (fresh := self._fresh[rows]).any():
+                self.brain.step(currents[fresh], self.settle, np.compress(fresh, rows))
+            self._fresh[rows] = False
+            features = self.brain.step(currents, self.updates, rows)
         return features.reshape(len(flies), *self._shape)
 
     def _rows_of(self, flies: Sequence[int]) -> list[int]:
@@ -115,7 +121,9 @@ class Pipeline:
 
     def _rest(self, fly: int) -> None:
         if self.brain is not None:
-            self.brain.reset(int(self._noise[fly].integers(2**62)), self._rows_of([fly]))
+            rows = self._rows_of([fly])
+            self.brain.reset(int(self._noise[fly].integers(2**62)), rows)
+            self._fresh[rows] = True
 
 
 @functools.lru_cache(maxsize=4)

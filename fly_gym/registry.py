@@ -14,6 +14,7 @@ from fly_gym.wrappers import ConnectomeObservationWrapper
 
 # Imported only when made, so that nobody waits for a world they do not use.
 WORLDS = {
+    "FlyDrone-v0": "fly_gym.envs.drone:DroneWorld",
     "FlyPong-v0": "fly_gym.envs.pong:PongWorld",
 }
 

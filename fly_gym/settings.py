@@ -36,6 +36,8 @@ class Settings(TypedDict, total=False):
     encoder: str | Mapping[str, Any] | Encoder
     updates: int
     """Brain updates (ticks, for the LIF) in each step of the world."""
+    settle: int
+    """Further updates on the first senses of an episode, before the agent sees anything."""
 
 
 def split_settings(keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -57,13 +59,17 @@ def with_defaults(world: gymnasium.Env, settings: Settings) -> dict[str, Any]:
         "circuit": "*",
         "encoder": "screen" if is_picture(world.observation_space) else "random",
         "updates": 4,
+        "settle": 0,
     }
     inner = world.unwrapped
     if isinstance(inner, World) and inner.observation_space == world.observation_space:
         defaults |= inner.brain_defaults
-    complete = defaults | {name: value for name, value in settings.items() if value is not None or name == "brain"}
-    if not isinstance(complete["updates"], int | np.integer) or complete["updates"] < 1:
-        raise ValueError(f"updates must be a whole number from 1, not {complete['updates']!r}.")
+    complete: dict[str, Any] = defaults | {
+        name: value for name, value in settings.items() if value is not None or name == "brain"
+    }
+    for name, least in (("updates", 1), ("settle", 0)):
+        if not isinstance(complete[name], int | np.integer) or complete[name] < least:
+            raise ValueError(f"{name} must be a whole number from {least}, not {complete[name]!r}.")
     return complete
 
 

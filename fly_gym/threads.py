@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any
 
 _limit: int | None = None
 
@@ -51,17 +52,17 @@ def _pool(pid: int, workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="fly_gym")
 
 
-def for_each(work: Callable[[int], object], count: int) -> None:
-    """Call `work(i)` for each `i` below `count`, spread over the threads. `work` must not call `for_each`."""
-    queue = iter(range(count))
+def for_each(work: Callable[[int], Any], count: int) -> list[Any]:
+    """`work(i)` for each `i` below `count`, spread over the threads. `work` must not call `for_each`."""
+    helpers = min(get_threads(), count) - 1
+    if helpers < 1:
+        return [work(item) for item in range(count)]
+    queue, results = iter(range(count)), [None] * count
 
     def drain() -> None:
         for item in queue:
-            work(item)
+            results[item] = work(item)
 
-    helpers = min(get_threads(), count) - 1
-    if helpers < 1:
-        return drain()
     pool = _pool(os.getpid(), get_threads() - 1)
     futures = [pool.submit(drain) for _ in range(helpers)]
     try:
@@ -70,3 +71,4 @@ def for_each(work: Callable[[int], object], count: int) -> None:
         wait(futures)
     for future in futures:
         future.result()
+    return results

@@ -61,7 +61,7 @@ class Environment:
         """Raise `MismatchError`, saying what differs, unless `pipeline` shows the decoder what it was trained on."""
         differences = [
             f"{name} was {self.settings.get(name)} and is {pipeline.settings.get(name)}"
-            for name in ("brain", "updates", "wiring", "wiring_seed")
+            for name in ("brain", "updates", "settle", "wiring", "wiring_seed")
             if self.settings.get(name) != pipeline.settings.get(name)
         ] + [
             f"{meaning} had the hash {self.fingerprint[part][:12]}, now {pipeline.fingerprint.get(part, 'none')[:12]}"

@@ -10,21 +10,30 @@ import torch
 from rich.console import Console
 from rich.progress import Progress
 
+from fly_gym.flock import Flock
 from fly_gym.names import choose
 from fly_gym.registry import make_flock
 from policies.agent import DecoderAgent, Environment
 from policies.checkpoint import FILE_NAME, save
 from policies.curves import Curves
 from policies.dagger import DAgger, run_dagger
-from policies.decoder import ALGORITHMS, Architecture, torch_threads
+from policies.decoder import ALGORITHMS, Architecture, Decoder, torch_threads
 from policies.reinforcement import run_algorithm
 from policies.seeds import training_seed
 
-TRAINERS = dict.fromkeys(["dagger", *ALGORITHMS])
+WARM_START = "dagger+ppo"
+TRAINERS = dict.fromkeys(["dagger", WARM_START, *ALGORITHMS])
 
 # Where stable-baselines3's defaults, made for a single environment, do not suit a batch of 32.
 _BATCH_DEFAULTS: dict[str, dict[str, Any]] = {
     "ppo": {"n_steps": 64, "batch_size": 256},
+    WARM_START: {
+        "n_steps": 64,
+        "batch_size": 512,
+        "learning_rate": 3e-5,
+        "target_kl": 0.02,
+        "policy_kwargs": {"log_std_init": -2.0},
+    },
     "dqn": {"train_freq": 1, "gradient_steps": 4, "batch_size": 128, "target_update_interval": 2000},
     **{name: {"gradient_steps": 4} for name in ("sac", "td3", "ddpg")},
 }
@@ -37,8 +46,10 @@ class Training:
     flies: int = 32
     architecture: Architecture = field(default_factory=Architecture)
     dagger: DAgger = field(default_factory=DAgger)
+    warm_start_share: float = 0.75
+    """The part of the budget that `"dagger+ppo"` gives to DAgger."""
     algorithms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """Constructor keywords by algorithm. `"anneal": True` lowers the given `learning_rate` linearly to 0."""
+    """Constructor keywords by trainer. `"anneal": True` lowers the given `learning_rate` linearly to 0."""
 
 
 def train(
@@ -69,11 +80,7 @@ def train(
         curves = Curves(folder, on_frames or (lambda frames: bar.advance(task, frames)))
         torch.manual_seed(seed)
         try:
-            if trainer == "dagger":
-                decoder = run_dagger(flock, steps, training.dagger, training.architecture, first_seed, curves)
-            else:
-                options = _BATCH_DEFAULTS.get(trainer, {}) | dict(training.algorithms.get(trainer, {}))
-                decoder = run_algorithm(flock, steps, trainer, options, training.architecture, first_seed, curves)
+            decoder = _run(trainer, flock, steps, training, first_seed, curves)
         finally:
             curves.logger.close()
             flock.close()
@@ -81,3 +88,14 @@ def train(
     if folder is not None:
         save(agent, folder)
     return agent
+
+
+def _run(trainer: str, flock: Flock, steps: int, training: Training, first_seed: int, curves: Curves) -> Decoder:
+    options = _BATCH_DEFAULTS.get(trainer, {}) | dict(training.algorithms.get(trainer, {}))
+    if trainer in ALGORITHMS:
+        return run_algorithm(flock, steps, trainer, options, training.architecture, first_seed, curves)
+    taught = steps if trainer == "dagger" else round(steps * training.warm_start_share)
+    decoder = run_dagger(flock, taught, training.dagger, training.architecture, first_seed, curves)
+    if trainer == "dagger":
+        return decoder
+    return run_algorithm(flock, steps - taught, "ppo", options, training.architecture, first_seed, curves, decoder)

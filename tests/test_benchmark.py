@@ -95,7 +95,7 @@ def test_a_connectomes_name_stays_text(out, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--task", "chess"], "Unknown task 'chess'. Choose from: pong"),
+        (["--task", "chess"], "Unknown task 'chess'. Choose from: drone"),
         (["--arms", "frozen", "melted"], "Unknown arm 'melted'"),
         (["--trainer", "sac"], "sac needs Box actions"),
         (["--connectome", "nowhere"], "neither 'synthetic' nor a folder"),

@@ -23,6 +23,12 @@ worlds = pytest.mark.parametrize("env_id", WORLDS)
 brains = pytest.mark.parametrize("brain", ["lif", "rnn"])
 
 
+@pytest.fixture(autouse=True)
+def short_flights(monkeypatch):
+    """So that the drone's episodes, like Pong's, end within a test."""
+    monkeypatch.setattr("fly_gym.envs.drone.tasks.Steer.seconds", 2.0)
+
+
 def actions_for(space, count, seed=0):
     space.seed(seed)
     return [space.sample() for _ in range(count)]

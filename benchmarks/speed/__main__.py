@@ -8,7 +8,7 @@ from rich.console import Console
 
 from benchmarks.report import terminal_table
 from benchmarks.results import machine
-from benchmarks.speed import brains, environments, loading
+from benchmarks.speed import brains, drone, environments, loading
 from benchmarks.speed.timing import Row
 from fly_gym import load_connectome
 from fly_gym.names import choose
@@ -17,6 +17,7 @@ SECTIONS = {
     "lif": brains.lif,
     "rnn": brains.rnn,
     "threads": brains.threads,
+    "drone": drone.drone,
     "loading": loading.loading,
     "environments": environments.environments,
 }

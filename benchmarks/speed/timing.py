@@ -33,6 +33,21 @@ def race(*contenders: Callable[[], object]) -> list[float]:
     return [statistics.median(seconds) for seconds in rounds]
 
 
+class Stopwatch:
+    """Replaces a method of one object, and adds up the time spent in it."""
+
+    def __init__(self, owner: object, method: str) -> None:
+        self.seconds = 0.0
+        self._method = getattr(owner, method)
+        setattr(owner, method, self)
+
+    def __call__(self, *args: object) -> object:
+        started = time.perf_counter()
+        result = self._method(*args)
+        self.seconds += time.perf_counter() - started
+        return result
+
+
 def once(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()

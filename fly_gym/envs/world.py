@@ -18,6 +18,8 @@ class World(gymnasium.Env, ABC):
     """The `ConnectomeObservationWrapper` settings that suit this world."""
     encoders: ClassVar[Mapping[str, type]] = {}
     """Encoders of its own, by name."""
+    steps_in_parallel: ClassVar[bool] = False
+    """Whether a step spends long enough outside the GIL for a batch to gain from threads."""
 
     def __init__(self, render_mode: str | None) -> None:
         if render_mode is not None:

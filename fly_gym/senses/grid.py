@@ -41,8 +41,23 @@ def _blur(picture: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarr
     return _mix_rows(across, _mix_rows(down, picture).T.copy()).T.copy()
 
 
-def gaze_of(graph: Connectome, cells: np.ndarray) -> np.ndarray:
-    """The receptive fields of `cells`, or an error if none has one."""
+@njit(cache=True, nogil=True)
+def luma(picture: np.ndarray) -> np.ndarray:
+    """(height, width) Rec. 709 luma of a (height, width, 3 or 4) picture, on the same scale."""
+    result = np.empty(picture.shape[:2], np.float32)
+    for row in range(picture.shape[0]):
+        for column in range(picture.shape[1]):
+            red, green, blue = picture[row, column, 0], picture[row, column, 1], picture[row, column, 2]
+            result[row, column] = np.float32(0.2126) * red + np.float32(0.7152) * green + np.float32(0.0722) * blue
+    return result
+
+
+def spread_over_eyes(graph: Connectome, cells: np.ndarray) -> np.ndarray:
+    """(cells, 2) points down and across a picture, from 0 to 1; NaN for a cell with no receptive field.
+
+    The left eye's cells take the left half. Within an eye they keep the order of their receptive fields in azimuth and
+    in elevation, and are evenly spaced, so that all of them see something and no part of the picture is missed.
+    """
     gaze = receptive_fields(graph)[cells]
     if np.isnan(gaze).all():
         raise ValueError(
@@ -50,7 +65,14 @@ def gaze_of(graph: Connectome, cells: np.ndarray) -> np.ndarray:
             "such as inputs='visual_projection', add column_assignment.csv.gz to the connectome's folder if it lacks "
             "it, or use encoder='random'."
         )
-    return gaze
+    points = np.full((len(cells), 2), np.nan)
+    right = graph.labels["side"].matching("right")[cells]
+    for half, eye in enumerate((~right, right)):
+        seen = np.flatnonzero(eye & ~np.isnan(gaze[:, 0]))
+        ranks = np.argsort(np.argsort(-gaze[seen], axis=0, kind="stable"), axis=0)
+        across, down = ((ranks + 0.5) / max(len(seen), 1)).T
+        points[seen] = np.column_stack([down, (half + across) / 2])
+    return points
 
 
 def bilinear(points: np.ndarray, channel: np.ndarray, shape: tuple[int, int, int]) -> sparse.csr_array:

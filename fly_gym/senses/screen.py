@@ -9,9 +9,7 @@ from numba import njit
 
 from fly_gym.connectome import Connectome
 from fly_gym.senses.encoder import Pathway
-from fly_gym.senses.grid import Blur, bilinear, gaze_of
-
-_LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)  # Rec. 709
+from fly_gym.senses.grid import Blur, bilinear, luma, spread_over_eyes
 
 
 def is_picture(space: gymnasium.Space) -> bool:
@@ -47,17 +45,8 @@ class Screen:
                 f"The screen encoder needs uint8 pictures of (height, width[, channels]), not {space}. "
                 "Use encoder='random'."
             )
-        gaze = gaze_of(graph, cells)
-        points = np.full((len(cells), 2), np.nan)
-        right = graph.labels["side"].matching("right")[cells]
-        for half, eye in enumerate((~right, right)):
-            seen = np.flatnonzero(eye & ~np.isnan(gaze[:, 0]))
-            # Ranks rather than angles, so that the cells cover the picture evenly, corners and all.
-            ranks = np.argsort(np.argsort(-gaze[seen], axis=0, kind="stable"), axis=0)
-            across, down = ((ranks + 0.5) / max(len(seen), 1)).T
-            points[seen] = np.column_stack([down, (half + across) / 2])
         types = np.unique(graph.labels["cell_type"].codes[cells], return_inverse=True)[1]
-        projection = self.gain * bilinear(points, types % 3, (3, self.grid, self.grid))
+        projection = self.gain * bilinear(spread_over_eyes(graph, cells), types % 3, (3, self.grid, self.grid))
         return Pathway(self, _Contrast(Blur(space.shape or (), (self.grid, self.grid))), projection, (0.0, 1.0))
 
 
@@ -67,7 +56,7 @@ class _Contrast:
 
     def __call__(self, picture: np.ndarray, before: Any) -> tuple[np.ndarray, np.ndarray]:
         if picture.ndim == 3:
-            picture = picture[..., 0] if picture.shape[2] == 1 else picture[..., :3] @ _LUMA
+            picture = picture[..., 0] if picture.shape[2] == 1 else luma(picture)
         now = self.blur(np.ascontiguousarray(picture))
         return _channels(now, now if before is None else before), now
 

@@ -1,0 +1,123 @@
+"""The drone's default encoder: each visual cell hears about the part of the view that it looks at."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from fly_gym.connectome import Connectome
+from fly_gym.envs.drone import looming
+from fly_gym.envs.drone.cues import LOOM_TYPES
+from fly_gym.senses import Pathway
+from fly_gym.senses.grid import bilinear, luma, spread_over_eyes
+
+BRIGHT, DARK, LOOM = 0, 1, 2
+GRID = (3, 24)  # down, and across both eyes
+_BAND_RAD = 0.35
+_BRIGHT_LUMA, _DARK_LUMA = 0.55 * 255, 0.18 * 255
+_HALF_BRIGHT = 0.004  # steradians of light at which a grid cell is half on; the beacon covers 0.003 at 7 m
+_BRIGHT_WIDTH_RAD, _DARK_WIDTH_RAD, _LOOM_WIDTH_RAD = 0.2, 0.07, 0.45
+
+
+@dataclass(frozen=True)
+class Retinotopic:
+    """Features are three maps of the view: bright things, dark things, and looming.
+
+    LC4 and LPLC2 read looming and LC10a bright things, as in the fly. The other types take turns at bright and dark,
+    which is our choice. Each eye's receptive fields are spread, in order, over the half of the view on its side.
+    """
+
+    gain: float = 1.0
+    """The current from a grid cell that is fully on."""
+
+    default_inputs = "visual_projection"
+
+    def wire(self, graph: Connectome, cells: np.ndarray, world: gymnasium.Env) -> Pathway:
+        names = graph.labels["cell_type"].strings()[cells]
+        channel = np.where(np.unique(names, return_inverse=True)[1] % 2, BRIGHT, DARK)
+        channel[names == "LC10a"] = BRIGHT
+        channel[np.isin(names, LOOM_TYPES.split("|"))] = LOOM
+        projection = bilinear(spread_over_eyes(graph, cells), channel, (3, *GRID))
+        # The two eyes have different numbers of cells, which would otherwise pull left minus right off centre.
+        totals = projection.sum(axis=0).reshape(3, *GRID)
+        shared = np.sqrt(totals * totals[..., ::-1])
+        balance = np.divide(shared, totals, out=np.ones_like(totals), where=shared > 0)
+        projection = projection @ sparse.diags_array(self.gain * balance.ravel())
+        return Pathway(self, _Maps(world.get_wrapper_attr("eye_rays")), projection.tocsr(), (0.0, 1.0))
+
+
+class _Maps:
+    def __init__(self, rays: np.ndarray) -> None:
+        height, width = rays.shape[0], rays.shape[1] // 2
+        if min(height, width) < 8:
+            raise ValueError(f"The retinotopic encoder needs eyes of at least 8x8, not {height}x{width}.")
+        self._rays = rays
+        azimuth, elevation = np.arctan2(rays[..., 1], rays[..., 0]), np.arcsin(rays[..., 2])
+        left = rays[:, :width]
+        areas = np.linalg.norm(np.cross(np.gradient(left, axis=0), np.gradient(left, axis=1)), axis=-1)
+        # Where the eyes overlap, each counts only its own side of the midline.
+        areas *= np.clip(0.5 + azimuth[:, :width] / np.abs(np.gradient(azimuth[:, :width], axis=1)), 0, 1)
+        self._solid_angles = np.hstack([areas, areas[:, ::-1]])
+        # In an upright pinhole a column of pixels has one azimuth, so the maps are bands of rows times columns.
+        self._azimuths = np.linspace(1, -1, 2 * GRID[1] + 1)[1::2] * azimuth.max()
+        self._bands = np.clip(1 - elevation / _BAND_RAD, 0, GRID[0] - 1.001)  # a pixel is shared by two bands
+        apart = azimuth[0][:, None] - self._azimuths
+        self._bright_tuning = np.exp(-0.5 * (apart / _BRIGHT_WIDTH_RAD) ** 2)
+        self._dark_tuning = np.exp(-0.5 * (apart / _DARK_WIDTH_RAD) ** 2)
+        everything = _pooled(np.ones(rays.shape[:2], bool), self._bands, self._solid_angles, self._dark_tuning)
+        self._dark_scale = 1 / np.maximum(everything, 1e-3)
+
+    def __call__(self, senses: dict[str, np.ndarray], memory: Any) -> tuple[np.ndarray, np.ndarray]:
+        memory = np.zeros(looming.MEMORY) if memory is None else memory
+        picture = luma(senses["eyes"])
+        threat = looming.looming(picture, self._rays, self._solid_angles, senses["velocity"], memory)
+        threat_rad = math.atan2(memory[looming.DIRECTION + 1], memory[looming.DIRECTION])
+        tunings = (self._bright_tuning, self._dark_tuning, self._dark_scale)
+        return _maps(picture, self._bands, self._solid_angles, *tunings, self._azimuths - threat_rad, threat), memory
+
+
+@njit(cache=True, nogil=True)
+def _pooled(mask: np.ndarray, bands: np.ndarray, solid_angles: np.ndarray, tuning: np.ndarray) -> np.ndarray:
+    """(bands, azimuths): the solid angle of the masked pixels, weighted by each grid cell's tuning."""
+    columns = np.zeros((GRID[0], mask.shape[1]))
+    for row in range(mask.shape[0]):
+        for column in range(mask.shape[1]):
+            if mask[row, column]:
+                band = int(bands[row, column])
+                lower = bands[row, column] - band
+                columns[band, column] += (1 - lower) * solid_angles[row, column]
+                columns[band + 1, column] += lower * solid_angles[row, column]
+    pooled = np.zeros(GRID)
+    for band in range(GRID[0]):
+        for column in range(mask.shape[1]):
+            area = columns[band, column]
+            if area > 0:
+                for cell in range(GRID[1]):
+                    pooled[band, cell] += area * tuning[column, cell]
+    return pooled
+
+
+@njit(cache=True, nogil=True)
+def _maps(
+    picture: np.ndarray,
+    bands: np.ndarray,
+    solid_angles: np.ndarray,
+    bright_tuning: np.ndarray,
+    dark_tuning: np.ndarray,
+    dark_scale: np.ndarray,
+    from_threat_rad: np.ndarray,
+    threat: float,
+) -> np.ndarray:
+    maps = np.empty((3, *GRID), np.float32)
+    light = _pooled(picture > _BRIGHT_LUMA, bands, solid_angles, bright_tuning)
+    # Light spreads to every band, so that a far beacon still drives many cells. Dividing by the peak keeps the shape
+    # of its bump, and with it the bearing, the same at any distance.
+    light = 0.5 * (light + light.sum(axis=0))
+    maps[BRIGHT] = light / (light.max() + _HALF_BRIGHT)
+    maps[DARK] = np.minimum(_pooled(picture < _DARK_LUMA, bands, solid_angles, dark_tuning) * dark_scale, 1)
+    maps[LOOM] = threat * np.exp(-0.5 * (from_threat_rad / _LOOM_WIDTH_RAD) ** 2)
+    return maps.ravel()

@@ -1,0 +1,128 @@
+"""The quadrotor as a Gymnasium environment. docs/drone.md describes it."""
+
+import math
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Box, Dict
+
+from fly_gym.envs.drone.arena import CONTROL_TICKS, STEP_S, Arena
+from fly_gym.envs.drone.cues import Cues
+from fly_gym.envs.drone.eyes import EYE_SHAPE, chase_camera, chase_view, eye_rays
+from fly_gym.envs.drone.retinotopic import Retinotopic
+from fly_gym.envs.drone.tasks import TASKS, Task
+from fly_gym.envs.world import World, checked_action
+from fly_gym.names import choose
+from fly_gym.senses.camera import Camera
+
+_MAX_SENSED_SPEED = 5.0
+_MIN_UPRIGHT = math.cos(1.2)
+
+
+class DroneWorld(World):
+    """A Crazyflie with two eyes, which takes velocity commands."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / STEP_S)}  # noqa: RUF012 (Gymnasium declares it)
+    brain_defaults: ClassVar = {"brain": "lif", "encoder": "retinotopic", "updates": CONTROL_TICKS, "settle": 32}
+    encoders: ClassVar = {"retinotopic": Retinotopic, "cues": Cues}
+    steps_in_parallel = True
+
+    def __init__(
+        self,
+        task: str = "steer",
+        eye_shape: tuple[int, int] = EYE_SHAPE,
+        seconds: float | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__(render_mode)
+        self._task_classes = choose("drone task", task, TASKS)
+        if np.shape(eye_shape) != (2,) or not all(size in range(1, 1025) for size in eye_shape):
+            raise ValueError(f"eye_shape must be (height, width), each from 1 to 1024, not {eye_shape!r}.")
+        if seconds is not None and not STEP_S <= seconds < math.inf:
+            raise ValueError(f"seconds must be at least one step ({STEP_S}), not {seconds}.")
+        self._seconds = seconds
+        self.arena = Arena(self._task_classes[0].half_width_m, self._task_classes[0].pillars)
+        self.eye_rays = eye_rays(eye_shape)
+        self.eyes = Camera(self.arena.model, self.eye_rays, self.arena.drone_body)
+        self.action_space = Box(-1, 1, (4,), np.float32)
+        self.observation_space = Dict(
+            eyes=Box(0, 255, self.eyes.shape, np.uint8),
+            velocity=Box(-_MAX_SENSED_SPEED, _MAX_SENSED_SPEED, (3,), np.float32),
+        )
+        self._task: Task | None = None
+        self._steps = 0
+
+    @property
+    def task(self) -> Task:
+        if self._task is None:
+            raise ResetNeeded("There is no episode yet. Call reset() first.")
+        return self._task
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.arena.reset()
+        self._task = self._task_classes[int(self.np_random.random() * len(self._task_classes))](
+            self.arena, self.np_random
+        )
+        self._task.seconds = self._seconds or self._task.seconds
+        self._steps = 0
+        return self.sense(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        task, arena = self.task, self.arena
+        action = np.clip(checked_action(self.action_space, action), -1, 1).astype(np.float64)
+        arena.fly(action * task.action_scale)
+        self._steps += 1
+        ending = self._crash()
+        terms = {
+            "reward_alive": 1.0,
+            "reward_effort": -0.05 * float(action @ action),
+            "reward_crash": -20.0 * bool(ending),
+        }
+        if ending == "unstable":  # the state means nothing now, so the last good senses are repeated
+            senses = {name: value.copy() for name, value in self._senses.items()}
+        else:
+            terms |= {"reward_height": -4 * float(arena.position[2] - 1) ** 2} | task.advance(self._steps * STEP_S)
+            senses = self.sense()
+        timed_out = not ending and self._steps >= round(task.seconds / STEP_S)
+        info: dict[str, Any] = dict(terms)
+        if ending or timed_out:
+            info |= {"ending": ending or "time", "task": task.name} | task.outcome(survived=timed_out)
+        return senses, sum(terms.values()), bool(ending), timed_out, info
+
+    def _crash(self) -> str | None:
+        arena = self.arena
+        if arena.unstable:
+            return "unstable"
+        x, y, z = arena.position.tolist()
+        if not 0.15 <= z <= 3:
+            return "height"
+        if max(abs(x), abs(y)) > arena.half_width_m - 0.5:
+            return "bounds"
+        return arena.touched or ("tilt" if arena.rotation[2, 2] < _MIN_UPRIGHT else None)
+
+    def sense(self) -> dict[str, np.ndarray]:
+        """What the body senses in the arena's present state: both eyes side by side, and its own velocity."""
+        arena, rotation = self.arena, self.arena.rotation
+        arena.place_geoms()
+        self._senses = {
+            "eyes": self.eyes.look(arena.model, arena.data, arena.position, rotation),
+            "velocity": (arena.velocity @ rotation).clip(-_MAX_SENSED_SPEED, _MAX_SENSED_SPEED).astype(np.float32),
+        }
+        return {name: value.copy() for name, value in self._senses.items()}
+
+    def teacher_action(self) -> np.ndarray:
+        return np.zeros(4, np.float32) if self.arena.unstable else self.task.teach()
+
+    @cached_property
+    def _chase(self) -> Camera:
+        return chase_camera(self.arena)
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        if self.task.arena.unstable:
+            return np.zeros(self._chase.shape, np.uint8)
+        return chase_view(self._chase, self.arena, self._senses["eyes"])
