@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
@@ -109,4 +110,12 @@ def describe(configured: Any, classes: Mapping[str, Any]) -> dict[str, Any]:
 
 def plain(value: Any) -> Any:
     """What `value` would be after a trip through a JSON file."""
-    return json.loads(json.dumps(value, default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item)))
+
+    def simpler(item: Any) -> Any:
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        if not hasattr(item, "tolist"):
+            raise ValueError(f"The setting {item!r} cannot be saved. Use numbers, text, lists and dictionaries.")
+        return item.tolist()
+
+    return json.loads(json.dumps(value, default=simpler))

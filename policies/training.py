@@ -13,6 +13,7 @@ from rich.progress import Progress
 from fly_gym.flock import Flock
 from fly_gym.names import choose
 from fly_gym.registry import make_flock
+from fly_gym.settings import plain, split_settings
 from policies.agent import DecoderAgent, Environment
 from policies.checkpoint import FILE_NAME, save
 from policies.curves import Curves
@@ -69,8 +70,10 @@ def train(
     choose("trainer", trainer, TRAINERS)
     training = training or Training()
     folder = None if out is None else Path(out)
-    if folder is not None and (folder / FILE_NAME).exists():
-        raise FileExistsError(f"{folder} already holds a trained agent. Choose another folder, or delete that one.")
+    if folder is not None:
+        if (folder / FILE_NAME).exists():
+            raise FileExistsError(f"{folder} already holds a trained agent. Choose another folder, or delete that one.")
+        plain(split_settings(keywords)[1])  # what cannot be saved should fail before the training, not after it
     first_seed = training_seed(seed)
     flock = make_flock(env_id, training.flies, **keywords)
     if flock.observation_space.shape is None:

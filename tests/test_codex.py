@@ -29,6 +29,7 @@ def test_a_codex_folder_is_read(tmp_path):
         lambda text: "\ufeff" + text,
         lambda text: text.replace("\n", "\n\n"),
         lambda text: text.rstrip(),
+        lambda text: text.replace("root_id,", "Root_ID, "),
         lambda text: text.replace("left", "Left ").replace("ACH", "ach"),
     ],
 )
@@ -56,7 +57,7 @@ def test_unzipped_files_give_the_same_graph(tmp_path):
         ("connections", lambda text: text.replace(",20,", ",,"), "no syn_count in data row 4"),
         ("connections", lambda text: text.replace(",20,", ",2.5,"), "connections.csv.gz.*2.5"),
         ("connections", lambda text: text.splitlines()[0] + "\n", "has no rows"),
-        ("neurons", lambda text: text.replace(",", ";"), "neurons.csv.gz as a comma-separated"),
+        ("neurons", lambda text: text.replace(",", ";"), "neurons.csv.gz has no column root_id.*reads .root_id;"),
         ("neurons", lambda text: text.replace("GLUT", "XYZ"), "nt_type 'xyz'"),
         ("classification", lambda text: text.rsplit("\n", 2)[0], "no row for the neuron"),
         ("coordinates", lambda text: text.replace("300", ""), "not of the form"),

@@ -53,7 +53,9 @@ def test_it_hovers_for_30_seconds_through_gusts():
         world.arena.data.qvel += rng.normal(0, [0.02] * 3 + [0.2] * 3)
         return STILL
 
-    assert len(fly(world, gusty)) == 750
+    infos = fly(world, gusty)
+    assert len(infos) == 750
+    assert infos[-1]["height_rms_m"] == pytest.approx(np.sqrt(np.mean(np.square(errors)[:, 2])), rel=0.02)
     assert 1e-3 < np.sqrt(np.mean(np.square(errors), axis=0)).max() < 0.05
 
 

@@ -19,7 +19,6 @@ from policies.scaling import Scaling
 from policies.seeds import MAX_RUN_SEED, training_seed
 
 TINY = {"steps": 400, "training": Training(flies=4, algorithms={"ppo": {"n_steps": 32, "batch_size": 64}})}
-DATA = Path(__file__).parent / "data"
 
 
 def success(agent, ablation=None, episodes=60):
@@ -151,6 +150,11 @@ def test_missing_damaged_and_newer_checkpoints_name_the_cause(run, tmp_path):
 def test_training_never_overwrites_an_agent(run):
     with pytest.raises(FileExistsError, match="already holds"):
         policies.train("FlyPong-v0", out=run[0])
+
+
+def test_settings_that_cannot_be_saved_are_refused_before_training(tmp_path):
+    with pytest.raises(ValueError, match="cannot be saved"):
+        policies.train("CartPole-v1", "ppo", out=tmp_path, sutton_barto_reward=object(), on_frames=pytest.fail)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -100,14 +101,19 @@ class _Table:
 
     def __init__(self, path: Path, **columns: pa.DataType) -> None:
         self.path = path
-        options = csv.ConvertOptions(column_types=columns, include_columns=list(columns))
         try:
-            self._table = csv.read_csv(path, convert_options=options)
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(
-                f"Cannot read {path} as a comma-separated UTF-8 table whose first line names the columns "
-                f"{', '.join(columns)}: {error}. {_REMEDY}"
-            ) from None
+            with csv.open_csv(path, parse_options=csv.ParseOptions(invalid_row_handler=lambda _: "skip")) as reader:
+                header = [name.strip().lower() for name in reader.schema.names]
+            if missing := [name for name in columns if name not in header]:
+                raise ValueError(
+                    f"{path} has no column {missing[0]}. Its first line must name the columns, with commas between "
+                    f"them, but reads {','.join(header)[:120]!r}. {_REMEDY}"
+                )
+            layout = csv.ReadOptions(column_names=header, skip_rows=1)
+            kinds = csv.ConvertOptions(column_types=columns, include_columns=list(columns))
+            self._table = csv.read_csv(path, read_options=layout, convert_options=kinds)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise ValueError(f"Cannot read {path} as UTF-8 CSV: {error}. {_REMEDY}") from None
         if not self._table.num_rows:
             raise ValueError(f"{path} has no rows. {_REMEDY}")
 
@@ -119,7 +125,7 @@ class _Table:
         return column.to_numpy()
 
     def strings(self, name: str) -> np.ndarray:
-        return np.array(pc.utf8_trim_whitespace(self._table[name]).to_pylist(), object)
+        return np.array([normalize("NFC", text.strip()) for text in self._table[name].to_pylist()], object)
 
     def translated(self, name: str, meanings: dict[str, Any]) -> np.ndarray:
         any_case = {word.lower(): meaning for word, meaning in meanings.items()}

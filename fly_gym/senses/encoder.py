@@ -10,6 +10,9 @@ from numba import njit
 from scipy import sparse
 
 from fly_gym.connectome import Connectome, Selector
+from fly_gym.threads import for_each
+
+_FLIES_A_JOB = 8
 
 
 class Encoder(Protocol):
@@ -32,12 +35,15 @@ class Pathway:
     sense: Callable[[Any, Any], tuple[np.ndarray, Any]]
     """`features, memory = sense(observation, memory)` for one fly. `memory` is `None` at the start of an episode."""
     projection: sparse.csr_array
-    """(cells, features): the current that each feature puts into each cell."""
+    """(cells, features): the current that each feature puts into each cell. Any sparse or dense matrix will do."""
     feature_range: tuple[float, float]
     rows: int | None = None
     """If set, features are (rows, features), and each row drives a brain of its own."""
     carries_state: bool = True
     """If false, the brain runs from rest at every step."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "projection", sparse.csr_array(self.projection, dtype=np.float64))
 
     @property
     def n_features(self) -> int:
@@ -45,25 +51,30 @@ class Pathway:
 
     def currents(self, features: np.ndarray) -> np.ndarray:
         """(flies, features) to (flies, cells)."""
-        return _project(self.projection.indptr, self.projection.indices, self.projection.data, features)
+        if features.shape[1:] != (self.n_features,):
+            raise ValueError(f"Features have the shape {features.shape}; give (flies, {self.n_features}).")
+        matrix = self.projection
+        currents = np.empty((len(features), matrix.shape[0]), np.float32)
+
+        def project(job: int) -> None:
+            flies = slice(job * _FLIES_A_JOB, (job + 1) * _FLIES_A_JOB)
+            _project(matrix.indptr, matrix.indices, matrix.data, features[flies], currents[flies])
+
+        for_each(project, -(-len(features) // _FLIES_A_JOB))
+        return currents
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Pathway":
         return self
 
 
 @njit(cache=True, nogil=True)
-def _project(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, features: np.ndarray) -> np.ndarray:
+def _project(
+    indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, features: np.ndarray, currents: np.ndarray
+) -> None:
     # Unlike a library's product, this sums in the same order at every batch size.
-    by_feature = np.ascontiguousarray(features.T)
-    flies = len(features)
-    currents = np.empty((flies, len(indptr) - 1), np.float32)
-    total = np.empty(flies, np.float32)
-    for cell in range(len(indptr) - 1):
-        total[:] = 0
-        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            weight, feature = np.float32(weights[entry]), np.uint64(indices[entry])
-            for fly in range(flies):
-                total[fly] += weight * by_feature[feature, fly]
-        for fly in range(flies):
-            currents[fly, cell] = total[fly]
-    return currents
+    for fly in range(len(features)):
+        for cell in range(len(indptr) - 1):
+            total = 0.0
+            for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+                total += weights[entry] * features[fly, np.uint64(indices[entry])]
+            currents[fly, cell] = total

@@ -5,7 +5,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from scipy import sparse
 
 from fly_gym.connectome import Connectome
 from fly_gym.senses import Pathway
@@ -29,7 +28,7 @@ class Cues:
         left, right = (graph.labels["side"].matching(side)[cells] for side in ("left", "right"))
         looming = np.isin(graph.labels["cell_type"].strings()[cells], LOOM_TYPES.split("|"))
         projection = np.column_stack([left & ~looming, right & ~looming, left & looming, right & looming])
-        return Pathway(self, _sense, sparse.csr_array(projection.astype(float)), (0.0, _LIMIT))
+        return Pathway(self, _sense, projection, (0.0, _LIMIT))
 
 
 def _sense(senses: dict[str, np.ndarray], before: Any) -> tuple[np.ndarray, Any]:

@@ -47,7 +47,7 @@ class Retinotopic:
         shared = np.sqrt(totals * totals[..., ::-1])
         balance = np.divide(shared, totals, out=np.ones_like(totals), where=shared > 0)
         projection = projection @ sparse.diags_array(self.gain * balance.ravel())
-        return Pathway(self, _Maps(world.get_wrapper_attr("eye_rays")), projection.tocsr(), (0.0, 1.0))
+        return Pathway(self, _Maps(world.get_wrapper_attr("eye_rays")), projection, (0.0, 1.0))
 
 
 class _Maps:

@@ -52,7 +52,7 @@ class DroneWorld(World):
             velocity=Box(-_MAX_SENSED_SPEED, _MAX_SENSED_SPEED, (3,), np.float32),
         )
         self._task: Task | None = None
-        self._steps = 0
+        self._steps, self._height_squares = 0, 0.0
 
     @property
     def task(self) -> Task:
@@ -67,7 +67,7 @@ class DroneWorld(World):
             self.arena, self.np_random
         )
         self._task.seconds = self._seconds or self._task.seconds
-        self._steps = 0
+        self._steps, self._height_squares = 0, 0.0
         return self.sense(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -84,12 +84,15 @@ class DroneWorld(World):
         if ending == "unstable":  # the state means nothing now, so the last good senses are repeated
             senses = {name: value.copy() for name, value in self._senses.items()}
         else:
-            terms |= {"reward_height": -4 * float(arena.position[2] - 1) ** 2} | task.advance(self._steps * STEP_S)
+            square = float(arena.position[2] - 1) ** 2
+            self._height_squares += square
+            terms |= {"reward_height": -4 * square} | task.advance(self._steps * STEP_S)
             senses = self.sense()
         timed_out = not ending and self._steps >= round(task.seconds / STEP_S)
         info: dict[str, Any] = dict(terms)
         if ending or timed_out:
             info |= {"ending": ending or "time", "task": task.name} | task.outcome(survived=timed_out)
+            info["height_rms_m"] = math.sqrt(self._height_squares / self._steps)
         return senses, sum(terms.values()), bool(ending), timed_out, info
 
     def _crash(self) -> str | None:
