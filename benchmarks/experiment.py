@@ -27,7 +27,6 @@ Show = Callable[[str, int], Callable[..., object]]
 """`show(stage, total)` starts a progress bar, and returns what advances it."""
 
 _MIXTURES, _HEAT_EPISODES, _FINALISTS, _FINAL_EPISODES = 32, 8, 4, 40  # the search for the best constant action
-_MOST_ABLATED_EPISODES = 100
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ class Experiment:
         seeds = policies.held_out_seeds(self.episodes)
         metrics |= self._score(agent, seeds, show)
         for ablation in ABLATIONS if kind == "brain" else ():
-            metrics[f"success_{ablation}"] = self._score(agent, seeds[:_MOST_ABLATED_EPISODES], show, ablation)[
+            metrics[f"success_{ablation}"] = self._score(agent, seeds[: self.task.ablated_episodes], show, ablation)[
                 "success"
             ]
         return {"metrics": metrics, "gate_failures": failures}

@@ -25,6 +25,7 @@ class Task:
     episodes: int
     training: Training
     world: Mapping[str, Any] = field(default_factory=dict)
+    ablated_episodes: int = 100
     conditions: Sequence[Mapping[str, Any]] = ({},)
     """Changes to the world. Every held-out seed is played under each, and all are scored together."""
     blind: Mapping[str, Any] = field(default_factory=dict)
@@ -95,6 +96,7 @@ TASKS = {
         _STEER,
         world={"task": "roam"},
         score=_score_roam,
+        ablated_episodes=20,
         columns={"success": "survived", "beacons_per_minute": "beacons a minute", "dodged": "balls dodged"},
         steps={"dagger": 240_000, "dagger+ppo": 280_000, "*": 600_000},
         training=replace(
@@ -109,16 +111,16 @@ TASKS = {
         steps={"dagger": 100_000, "*": 600_000},
         episodes=300,
         training=Training(
-            architecture=Architecture(components=64),
             algorithms={
                 "ppo": {
                     "n_steps": 128,
-                    "batch_size": 512,
-                    "learning_rate": 2e-3,
+                    "batch_size": 256,
+                    "n_epochs": 4,
+                    "learning_rate": 1e-3,
                     "anneal": True,
-                    "gamma": 0.95,
+                    "gamma": 0.96,
                     "gae_lambda": 0.9,
-                    "ent_coef": 0.01,
+                    "ent_coef": 0.003,
                 }
             },
         ),

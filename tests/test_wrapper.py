@@ -101,8 +101,8 @@ def test_each_half_of_the_screen_drives_its_own_eye(synthetic):
         picture[rows, columns] = 255
         return gaze[pathway.currents(pathway.sense(picture, None)[0][None])[0] > 0]
 
-    assert (looked_at(slice(0, 20), slice(0, 12)) > (60, 0)).all()
-    assert (looked_at(slice(44, 64), slice(52, 64)) < (-60, 0)).all()
+    assert (looked_at(slice(0, 20), slice(0, 12)) > (50, 0)).all()
+    assert (looked_at(slice(44, 64), slice(52, 64)) < (-50, 0)).all()
     assert len(looked_at(slice(0, 20), slice(0, 12))) > 10
 
 

@@ -105,6 +105,7 @@ def threads(graph: Connectome) -> Iterator[Row]:
     for name, brain, updates in (
         ("LIF, 8 ticks", LIF().build(graph, 32, _EYES), 8),
         ("RNN, 4 updates", RNN().build(graph.subcircuit("superclass!=optic"), 32, _EYES), 4),
+        ("RNN, 4 updates", RNN().build(graph, 32, _EYES), 4),
     ):
         currents = _currents(brain)
 

@@ -46,7 +46,7 @@ def _step_and_parts(graph: Connectome, task: str, encoder: str) -> Iterator[Row]
     else:
         ours, slow = race(step, theirs)
         yield versus(f"{task}, {encoder}", ours, f"flybrain and GL ({theirs.close():,.0f} spikes a tick)", slow)
-    yield Row("  against real time", "", "", f"{STEP_S / ours:.0f}x")
+    yield Row("  against real time", "", "", f"{STEP_S / ours:.1f}x")
 
     # The parts are timed where they run, so that each meets the cache that the others leave it.
     env.reset(seed=0)

@@ -59,4 +59,4 @@ def milliseconds(seconds: float) -> str:
 
 
 def versus(work: str, ours: float, peer_name: str, peer: float) -> Row:
-    return Row(work, milliseconds(ours), f"{peer_name} {milliseconds(peer)}", f"{peer / ours:.1f}x")
+    return Row(work, milliseconds(ours), f"{peer_name} {milliseconds(peer)}", f"{peer / ours:.2f}x")

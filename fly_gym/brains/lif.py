@@ -80,7 +80,8 @@ class _Edges(SharedTables):
             raise ValueError(f"The LIF takes at most {MAX_NEURONS:,} neurons. Cut a sub-circuit first.")
         self.cell = memory_order(graph)
         self.slot = np.argsort(self.cell).astype(np.uint32)
-        self.start, self.packed = _pack(graph.indptr, graph.post, graph.synapses, graph.signs, self.cell, self.slot)
+        self.start, packed = _pack(graph.indptr, graph.post, graph.synapses, graph.signs, self.cell, self.slot)
+        self.packed = simd.aligned(packed)
 
 
 _edges_of = functools.lru_cache(maxsize=2)(_Edges)
@@ -233,7 +234,7 @@ def _deliver(start: np.ndarray, packed: np.ndarray, weight: np.ndarray, spiking:
     for i, pre in enumerate(spiking):
         simd.prefetch(start, spiking[min(i + 12, last)])
         ahead = start[spiking[min(i + 4, last)]]
-        for line in range(4):
+        for line in range(6):
             simd.prefetch(packed, ahead + np.uint64(16 * line))
         for edge in packed[start[pre] : start[pre + np.uint32(1)]]:
             v[edge >> np.uint32(8)] += weight[edge & np.uint32(255)]

@@ -112,8 +112,8 @@ def _settled(edges: _Edges, cells: bytes, tanh: bool) -> np.ndarray:
     table = np.frombuffer(cells, _CELL).copy()
     rates, spare = np.zeros((2, edges.size, 1), np.float32)
     nowhere, nothing = np.empty(0, np.intp), np.empty((0, 0), np.float32)
-    args = (nowhere, nowhere, nothing, SETTLE_UPDATES, np.empty(0, np.uint32), nothing, (0,))
-    _run(edges.start, edges.edges, table, tanh, rates, spare, *args)
+    ends = (nowhere, nowhere, nothing, np.empty(0, np.uint32), nothing)
+    _run(edges.start, edges.edges, table, tanh, rates, spare, np.empty((1, 1), np.float32), SETTLE_UPDATES, *ends, (0,))
     return rates[:, 0]
 
 
@@ -131,19 +131,21 @@ class RNNBrain(Brain):
         self._readout_slots = self._edges.slot[self.readout]
         self._width = next((width for width in _WIDTHS if width * get_threads() >= flies), _WIDTHS[-1])
         # A block is (cells, flies side by side).
-        self._blocks = [self._new_block(self._width) for _ in range(-(-flies // self._width))]
-        self._spares: dict[int, list[np.ndarray]] = {width: [] for width in _WIDTHS}
+        self._spares: dict[tuple[int, ...], list[np.ndarray]] = {}
+        self._blocks = [self._borrow(self._edges.size, self._width) for _ in range(-(-flies // self._width))]
         self._intervene()
         self.reset()
 
-    def _new_block(self, width: int) -> np.ndarray:
-        return simd.aligned(np.zeros((self._edges.size, width), np.float32))
-
-    def _borrow(self, width: int) -> np.ndarray:
+    def _borrow(self, *shape: int) -> np.ndarray:
+        """Working memory is reused, because fresh pages are slow to get, above all on several threads at once."""
         try:
-            return self._spares[width].pop()
+            return self._spares.setdefault(shape, []).pop()
         except IndexError:
-            return self._new_block(width)
+            return simd.aligned(np.zeros(shape, np.float32))
+
+    def _give_back(self, *arrays: np.ndarray) -> None:
+        for array in arrays:
+            self._spares.setdefault(array.shape, []).append(array)
 
     def _reset(self, flies: np.ndarray, seeds: np.ndarray) -> None:
         for fly in flies:
@@ -151,16 +153,17 @@ class RNNBrain(Brain):
 
     def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
         block_of, lane_of = np.divmod(flies, self._width)
-        touched = np.unique(block_of)
+        touched = list(set(block_of.tolist()))
 
         def advance(rates: np.ndarray, lanes: np.ndarray, rows: np.ndarray) -> np.ndarray:
             width = rates.shape[1]
-            spare = self._borrow(width)
+            spare, drive = self._borrow(*rates.shape), self._borrow(len(self.inputs) + 1, width)
             tables = (self._edges.start, self._edges.edges, self._cells, self._tanh)
-            _run(*tables, rates, spare, lanes, rows, currents, updates, self._readout_slots, traces, (0,) * width)
+            ends = (lanes, rows, currents, self._readout_slots, traces)
+            _run(*tables, rates, spare, drive, updates, *ends, (0,) * width)
             if updates % 2:
                 rates, spare = spare, rates
-            self._spares[width].append(spare)
+            self._give_back(spare, drive)
             return rates
 
         def run(job: int) -> None:
@@ -171,12 +174,12 @@ class RNNBrain(Brain):
                 self._blocks[block] = advance(self._blocks[block], lanes, rows)
                 return
             # Some of this block's flies must wait, so the others run in a narrower block of their own.
-            few = self._borrow(next(width for width in _WIDTHS if width >= len(rows)))
+            few = self._borrow(self._edges.size, next(width for width in _WIDTHS if width >= len(rows)))
             first = np.arange(len(rows))
             _copy_lanes(self._blocks[block], lanes, few, first)
             few = advance(few, first, rows)
             _copy_lanes(few, first, self._blocks[block], lanes)
-            self._spares[few.shape[1]].append(few)
+            self._give_back(few)
 
         for_each(run, len(touched))
 
@@ -200,7 +203,7 @@ class RNNBrain(Brain):
             block[slot[self._silenced]] = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_spares": {width: [] for width in _WIDTHS}}
+        return vars(self) | {"_spares": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _blocks=[simd.aligned(block) for block in state["_blocks"]])
@@ -281,16 +284,17 @@ def _run(
     tanh: bool,
     rates: np.ndarray,
     spare: np.ndarray,
+    drive: np.ndarray,
+    updates: int,
     lanes: np.ndarray,
     rows: np.ndarray,
     currents: np.ndarray,
-    updates: int,
     readout_slots: np.ndarray,
     traces: np.ndarray,
     like: tuple[int, ...],
 ) -> None:
     """Advance one block, whose `lanes` belong to `rows` of currents and traces. An odd count ends in `spare`."""
-    drive = np.zeros((currents.shape[1] + 1, len(like)), np.float32)  # row 0 serves the cells that take no input
+    drive[0] = 0  # this row serves the cells that take no input
     for i in range(len(lanes)):
         drive_lane, given = drive[1:, lanes[i]], currents[rows[i]]
         for cell in range(len(given)):

@@ -27,9 +27,9 @@ class Screen:
     brightening and darkening: which type does what is our choice, not anatomy.
     """
 
-    grid: int = 16
-    """Features are three maps of this many cells a side."""
-    gain: float = 4.0
+    grid: int = 8
+    """Features are three maps of this many cells a side. Coarse maps suit the brain's wide receptive fields."""
+    gain: float = 3.0
     """The current from a fully white grid cell."""
 
     default_inputs = "visual_projection"
