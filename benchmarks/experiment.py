@@ -145,13 +145,13 @@ class Experiment:
         """Every candidate plays a few development episodes, and the best of them play more."""
 
         def merit(agent: Agent, episodes: int) -> tuple[float, float]:
-            metrics = self._score(agent, policies.held_out_seeds(episodes, "development"), show)
+            metrics = self._score(agent, policies.held_out_seeds(min(episodes, self.episodes), "development"), show)
             return metrics["success"], metrics["reward"]
 
         agents = [ConstantAgent(environment, action) for action in actions]
         if len(agents) > _FINALISTS:
             agents = sorted(agents, key=lambda agent: merit(agent, _HEAT_EPISODES))[-_FINALISTS:]
-        return max(agents, key=lambda agent: merit(agent, min(self.episodes, _FINAL_EPISODES)))
+        return max(agents, key=lambda agent: merit(agent, _FINAL_EPISODES))
 
 
 def _single_actions(space: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import gymnasium
 import numpy as np
 
-from fly_gym.brains import MODELS, NeuronModel
+from fly_gym.brains import LIF, MODELS, NeuronModel
 from fly_gym.connectome import ConnectomeSource, Selector
 from fly_gym.envs.world import World
 from fly_gym.names import choose
@@ -62,6 +62,10 @@ def with_defaults(world: gymnasium.Env, settings: Settings) -> dict[str, Any]:
         "updates": 4,
         "settle": 0,
     }
+    brain = settings.get("brain")
+    if isinstance(brain, LIF) or (brain.get("name") if isinstance(brain, Mapping) else brain) == "lif":
+        # Spikes need more current to start, and their traces more time to follow.
+        defaults |= {"updates": 16} | ({"encoder": Screen(gain=24.0)} if defaults["encoder"] == "screen" else {})
     inner = world.unwrapped
     if isinstance(inner, World) and inner.observation_space == world.observation_space:
         defaults |= inner.brain_defaults

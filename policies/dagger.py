@@ -42,13 +42,12 @@ def run_dagger(
         raise ValueError(f"DAgger needs Discrete or Box actions, not {flock.action_space}. Use trainer='ppo'.")
     if not flock.worlds[0].has_wrapper_attr("teacher_action"):
         raise ValueError("DAgger needs a teacher_action() method, which this environment lacks. Use trainer='ppo'.")
-    if steps // len(flock) < settings.rounds:
-        raise ValueError(f"DAgger needs at least {settings.rounds * len(flock)} steps here, not {steps}.")
+    length = steps // len(flock)
     rng = np.random.default_rng(first_seed)
     player = _Player(flock, first_seed, settings, rng, curves)
     decoder: Decoder | None = None
     memory: _Memory | None = None
-    for index, span in enumerate(np.array_split(np.arange(steps // len(flock)), settings.rounds)):
+    for index, span in enumerate(np.array_split(np.arange(length), min(settings.rounds, length))):
         share = settings.teacher_share[index] if index < len(settings.teacher_share) else 0.0
         observations, labels = player.play(len(span), decoder, share)
         if decoder is None or memory is None:

@@ -37,7 +37,6 @@ def run_algorithm(
     start: Decoder | None = None,
 ) -> Decoder:
     """Train on at most `steps` frames, which include the random play that the input scaling is fitted on."""
-    check_actions(algorithm, flock.action_space)
     env = ConnectomeVecEnv(flock)
     budget = curves.frames + steps
     if start is None:
@@ -49,10 +48,15 @@ def run_algorithm(
     algorithm_class: Any = ALGORITHMS[algorithm]
     keywords = dict(keywords)
     on_policy = issubclass(algorithm_class, OnPolicyAlgorithm)
+    remaining = budget - curves.frames
+    if "n_steps" in keywords and on_policy:  # a small budget still gets one rollout
+        keywords["n_steps"] = min(keywords["n_steps"], remaining // len(flock))
+        if "batch_size" in keywords:
+            keywords["batch_size"] = min(keywords["batch_size"], keywords["n_steps"] * len(flock))
     if not on_policy:
         keywords.setdefault("buffer_size", min(steps, 200_000))
     if keywords.pop("anneal", False):
-        keywords["learning_rate"] = lambda remaining, first=keywords["learning_rate"]: first * remaining
+        keywords["learning_rate"] = lambda left, first=keywords["learning_rate"]: first * left
     policy_keywords = architecture.policy_keywords | keywords.pop("policy_kwargs", {})
     model = algorithm_class(
         "MlpPolicy",
@@ -68,8 +72,7 @@ def run_algorithm(
     model.set_logger(curves.logger)
     # stable-baselines3 would finish its last rollout past the budget.
     rollout = len(flock) * (model.n_steps if on_policy else model.train_freq.frequency)
-    if (total := (budget - curves.frames) // rollout * rollout) == 0:
-        raise ValueError(f"{algorithm} needs at least {rollout * 10 // 9 + len(flock)} steps here, not {steps}.")
+    total = remaining // rollout * rollout
     model.learn(total, callback=_Report(curves, total // _POINTS_ON_CURVE), log_interval=None)
     curves.write()
     return Decoder(scaling, model.policy, algorithm, architecture)

@@ -19,9 +19,10 @@ from policies.checkpoint import FILE_NAME, save
 from policies.curves import Curves
 from policies.dagger import DAgger, run_dagger
 from policies.decoder import ALGORITHMS, Architecture, Decoder, torch_threads
-from policies.reinforcement import run_algorithm
+from policies.reinforcement import check_actions, run_algorithm
 from policies.seeds import training_seed
 
+_FEWEST_STEPS_A_FLY = 10
 WARM_START = "dagger+ppo"
 TRAINERS = dict.fromkeys(["dagger", WARM_START, *ALGORITHMS])
 
@@ -69,6 +70,10 @@ def train(
     """
     choose("trainer", trainer, TRAINERS)
     training = training or Training()
+    if steps < _FEWEST_STEPS_A_FLY * training.flies:
+        raise ValueError(
+            f"{training.flies} flies need at least {_FEWEST_STEPS_A_FLY * training.flies} steps, not {steps}."
+        )
     folder = None if out is None else Path(out)
     if folder is not None:
         if (folder / FILE_NAME).exists():
@@ -76,6 +81,7 @@ def train(
         plain(split_settings(keywords)[1])  # what cannot be saved should fail before the training, not after it
     first_seed = training_seed(seed)
     flock = make_flock(env_id, training.flies, **keywords)
+    check_actions(trainer, flock.action_space)
     if flock.observation_space.shape is None:
         raise ValueError("A decoder reads one array, and these senses are several. Choose a brain, or brain='direct'.")
     with Progress(console=Console(stderr=True), transient=True, disable=on_frames is not None) as bar, torch_threads(1):

@@ -41,6 +41,16 @@ def test_every_run_has_a_success_row_and_an_agent_that_plays(out):
         assert np.mean([episode.info["is_success"] for episode in episodes]) == success[arm, "0"]
 
 
+def test_the_drone_runs_from_the_same_command(tmp_path):
+    main(["--task", "drone-dodge", "--arms", "frozen", "--steps", "640", "--episodes", "2", "--out", str(tmp_path)])
+    runs = {run["arm"]: run["metrics"] for run in results.read_all(tmp_path)}
+    assert (runs["teacher"]["success"], runs["frozen"]["gate_passed"]) == (1, 1)
+    for arm in runs:
+        agent = policies.load(tmp_path / "drone-dodge" / arm / "0")
+        env = agent.make_env()
+        assert env.action_space.contains(agent.predict(env.reset(seed=0)[0])[0])
+
+
 def test_the_report_has_every_arm_and_says_synthetic(out):
     report = (out / "report.md").read_text()
     assert all(f"| {arm} | 2 |" in report for arm in ARMS)

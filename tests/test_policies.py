@@ -91,7 +91,7 @@ def test_every_algorithm_trains_and_reloads(tmp_path, trainer, env_id):
             assert agent.predict(observations, deterministic=deterministic, action_masks=masks)[0].tolist() == [0, 1, 0]
 
 
-@pytest.mark.parametrize("trainer", ["dagger", "ppo"])
+@pytest.mark.parametrize("trainer", ["dagger", "ppo", "dagger+ppo"])
 def test_training_is_seeded(trainer):
     first, again, other = (
         torch.nn.utils.parameters_to_vector(
@@ -164,7 +164,6 @@ def test_settings_that_cannot_be_saved_are_refused_before_training(tmp_path):
         (("CartPole-v1", "dagger"), "needs a teacher_action"),
         (("FlyPong-v0", "reinforce"), "Unknown trainer"),
         (("FlyPong-v0", "dagger", 10), "at least 320 steps"),
-        (("FlyPong-v0", "ppo", 100), "needs at least"),
     ],
 )
 def test_impossible_training_is_refused(arguments, message):

@@ -14,7 +14,7 @@ from fly_gym.names import choose
 class World(gymnasium.Env, ABC):
     """Rules or physics, with a teacher. It observes what the body senses, and knows nothing of neurons."""
 
-    brain_defaults: ClassVar[Mapping[str, Any]]
+    brain_defaults: Mapping[str, Any]
     """The `ConnectomeObservationWrapper` settings that suit this world."""
     encoders: ClassVar[Mapping[str, type]] = {}
     """Encoders of its own, by name."""

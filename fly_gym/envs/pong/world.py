@@ -1,6 +1,6 @@
 """Pong as a Gymnasium environment. docs/pong.md describes it."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -20,10 +20,10 @@ class PongWorld(World):
     """One point of Pong, seen from above. It needs no time limit, since the ball speeds up until someone misses."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012 (Gymnasium declares it)
-    brain_defaults: ClassVar = {"brain": "rnn", "encoder": "screen", "circuit": "superclass!=optic", "updates": 4}
 
     def __init__(self, return_reward: float = 0.1, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
+        self.brain_defaults = {"circuit": "superclass!=optic"}
         self.return_reward = float(return_reward)
         self.observation_space = Box(0, 255, (PIXELS, PIXELS, 1), np.uint8)
         self.action_space = Discrete(3)
