@@ -87,17 +87,3 @@ def test_a_thrown_ball_looms_on_its_own_side_whatever_the_drone_does(synthetic, 
     last = loom_maps(world, pathway, [action] * 25)[-1]
     assert last.max() > 0.7
     assert np.sign(last[:12].sum() - last[12:].sum()) == np.sign(arena.bearing_to(arena.dark))
-
-
-@pytest.mark.parametrize(("afterimage_s", "distance", "left"), [(3.0, 4.0, 1 / math.e), (3.0, 0.6, 0), (0.0, 4.0, 0)])
-def test_a_hidden_beacon_leaves_an_afterimage_and_a_collected_one_does_not(synthetic, afterimage_s, distance, left):
-    world, pathway, _ = wired(Retinotopic(afterimage_s=afterimage_s), synthetic)
-    world.arena.bright[:] = toward(0.3, distance)
-    seen, memory = pathway.sense(world.sense(), None)
-    world.arena.bright[:] = AWAY
-    senses = world.sense()
-    for _ in range(75):
-        later, memory = pathway.sense(senses, memory)
-    bright = slice(0, math.prod(GRID))
-    assert seen[bright].max() > 0.5
-    np.testing.assert_allclose(later[bright], left * seen[bright], atol=1e-5)

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from fly_gym.connectome import Connectome
 from fly_gym.envs.drone import looming
-from fly_gym.envs.drone.arena import STEP_S
 from fly_gym.envs.drone.cues import LOOM_TYPES
 from fly_gym.senses import Pathway
 from fly_gym.senses.grid import bilinear, luma, spread_over_eyes
@@ -21,7 +20,6 @@ GRID = (3, 24)  # down, and across both eyes
 _BAND_RAD = 0.35
 _BRIGHT_LUMA, _DARK_LUMA = 0.55 * 255, 0.18 * 255
 _HALF_BRIGHT = 0.004  # steradians of light at which a grid cell is half on; the beacon covers 0.003 at 7 m
-_REACHED = 0.12  # steradians: a light this large is within a metre, and leaves no afterimage
 _BRIGHT_WIDTH_RAD, _DARK_WIDTH_RAD, _LOOM_WIDTH_RAD = 0.2, 0.07, 0.45
 
 
@@ -35,8 +33,6 @@ class Retinotopic:
 
     gain: float = 1.0
     """The current from a grid cell that is fully on."""
-    afterimage_s: float = 0.0
-    """How slowly the bright map fades when its light is lost from view. At 0 it is gone at once."""
 
     default_inputs = "visual_projection"
 
@@ -51,16 +47,15 @@ class Retinotopic:
         shared = np.sqrt(totals * totals[..., ::-1])
         balance = np.divide(shared, totals, out=np.ones_like(totals), where=shared > 0)
         projection = projection @ sparse.diags_array(self.gain * balance.ravel())
-        return Pathway(self, _Maps(world.get_wrapper_attr("eye_rays"), self.afterimage_s), projection, (0.0, 1.0))
+        return Pathway(self, _Maps(world.get_wrapper_attr("eye_rays")), projection, (0.0, 1.0))
 
 
 class _Maps:
-    def __init__(self, rays: np.ndarray, afterimage_s: float) -> None:
+    def __init__(self, rays: np.ndarray) -> None:
         height, width = rays.shape[0], rays.shape[1] // 2
         if min(height, width) < 8:
             raise ValueError(f"The retinotopic encoder needs eyes of at least 8x8, not {height}x{width}.")
         self._rays = rays
-        self._fade = math.exp(-STEP_S / afterimage_s) if afterimage_s > 0 else 0.0
         azimuth, elevation = np.arctan2(rays[..., 1], rays[..., 0]), np.arcsin(rays[..., 2])
         left = rays[:, :width]
         areas = np.linalg.norm(np.cross(np.gradient(left, axis=0), np.gradient(left, axis=1)), axis=-1)
@@ -76,17 +71,15 @@ class _Maps:
         everything = _pooled(np.ones(rays.shape[:2], bool), self._bands, self._solid_angles, self._dark_tuning)
         self._dark_scale = 1 / np.maximum(everything, 1e-3)
 
-    def __call__(self, senses: dict[str, np.ndarray], memory: Any) -> tuple[np.ndarray, Any]:
-        tracker, afterimage = memory = memory or (np.zeros(looming.MEMORY), np.zeros(GRID))
+    def __call__(self, senses: dict[str, np.ndarray], memory: Any) -> tuple[np.ndarray, np.ndarray]:
+        memory = np.zeros(looming.MEMORY) if memory is None else memory
         if senses["eyes"].shape != self._rays.shape:
             raise ValueError(f"The eyes must stay {self._rays.shape}. Resize them with eye_shape=, not with a wrapper.")
         picture = luma(senses["eyes"])
-        threat = looming.looming(picture, self._rays, self._solid_angles, senses["velocity"], tracker)
-        threat_rad = math.atan2(tracker[looming.DIRECTION + 1], tracker[looming.DIRECTION])
+        threat = looming.looming(picture, self._rays, self._solid_angles, senses["velocity"], memory)
+        threat_rad = math.atan2(memory[looming.DIRECTION + 1], memory[looming.DIRECTION])
         tunings = (self._bright_tuning, self._dark_tuning, self._dark_scale)
-        afterimage *= self._fade
-        from_threat_rad = self._azimuths - threat_rad
-        return _maps(picture, self._bands, self._solid_angles, *tunings, from_threat_rad, threat, afterimage), memory
+        return _maps(picture, self._bands, self._solid_angles, *tunings, self._azimuths - threat_rad, threat), memory
 
 
 @njit(cache=True, nogil=True)
@@ -120,19 +113,13 @@ def _maps(
     dark_scale: np.ndarray,
     from_threat_rad: np.ndarray,
     threat: float,
-    afterimage: np.ndarray,
 ) -> np.ndarray:
     maps = np.empty((3, *GRID), np.float32)
     light = _pooled(picture > _BRIGHT_LUMA, bands, solid_angles, bright_tuning)
     # Light spreads to every band, so that a far beacon still drives many cells. Dividing by the peak keeps the shape
     # of its bump, and with it the bearing, the same at any distance.
     light = 0.5 * (light + light.sum(axis=0))
-    seen = light / (light.max() + _HALF_BRIGHT)
-    if seen.max() >= 0.5 * afterimage.max():
-        afterimage[:] = seen
-    maps[BRIGHT] = afterimage
-    if light.max() > _REACHED:
-        afterimage[:] = 0
+    maps[BRIGHT] = light / (light.max() + _HALF_BRIGHT)
     maps[DARK] = np.minimum(_pooled(picture < _DARK_LUMA, bands, solid_angles, dark_tuning) * dark_scale, 1)
     maps[LOOM] = threat * np.exp(-0.5 * (from_threat_rad / _LOOM_WIDTH_RAD) ** 2)
     return maps.ravel()

@@ -42,8 +42,7 @@ class DroneWorld(World):
         if seconds is not None and not STEP_S <= seconds < math.inf:
             raise ValueError(f"seconds must be at least one step ({STEP_S}), not {seconds}.")
         self._seconds = seconds
-        encoder = Retinotopic(afterimage_s=3.0 if task == "roam" else 0.0)  # pillars hide the beacon
-        self.brain_defaults = {"brain": "lif", "encoder": encoder, "updates": CONTROL_TICKS, "settle": 32}
+        self.brain_defaults = {"brain": "lif", "encoder": "retinotopic", "updates": CONTROL_TICKS, "settle": 32}
         self.arena = Arena(self._task_classes[0].half_width_m, self._task_classes[0].pillars)
         self.eye_rays = eye_rays(eye_shape)
         self.eyes = Camera(self.arena.model, self.eye_rays, self.arena.drone_body)
