@@ -99,7 +99,7 @@ TASKS = {
         ablated_episodes=20,
         columns={"success": "survived", "beacons_per_minute": "beacons a minute", "dodged": "balls dodged"},
         trainer="dagger",
-        steps={"dagger": 150_000, "dagger+ppo": 180_000, "*": 600_000},
+        steps={"dagger": 150_000, "dagger+ppo": 280_000, "*": 600_000},
         training=replace(
             _STEER.training, architecture=Architecture(), dagger=DAgger(rounds=8, hold_steps=10), warm_start_share=0.9
         ),
