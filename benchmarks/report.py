@@ -59,7 +59,7 @@ def write_report(out: Path, console: Console) -> None:
 
 
 def terminal_table(rows: list[list[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
     for position, heading in enumerate(rows[0]):
         table.add_column(heading, justify="right" if position else "left", overflow="fold")
     for row in rows[1:]:
