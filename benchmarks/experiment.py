@@ -78,7 +78,8 @@ class Experiment:
         """What a reader of the results must know about the graph."""
         graph = load_connectome(self.settings.get("connectome", "synthetic"))
         left, right = (graph.labels["side"].matching(side) for side in ("left", "right"))
-        crossing = left[graph.pre] & right[graph.post] | right[graph.pre] & left[graph.post]
+        pre, post = graph.pre, graph.post
+        crossing = left[pre] & right[post] | right[pre] & left[post]
         return {
             "name": graph.name,
             "synthetic": graph.synthetic,
@@ -109,9 +110,8 @@ class Experiment:
         seeds = policies.held_out_seeds(self.episodes)
         metrics |= self._score(agent, seeds, show)
         for ablation in ABLATIONS if kind == "brain" else ():
-            metrics[f"success_{ablation}"] = self._score(agent, seeds[: self.task.ablated_episodes], show, ablation)[
-                "success"
-            ]
+            ablated = self._score(agent, seeds[: self.task.ablated_episodes], show, ablation)
+            metrics[f"success_{ablation}"] = ablated["success"]
         return {"metrics": metrics, "gate_failures": failures}
 
     def _score(self, agent: Agent, seeds: range, show: Show, ablation: str | None = None) -> dict[str, float]:
