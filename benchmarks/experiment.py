@@ -1,82 +1,132 @@
-"""One run: a task, an arm and a seed, from the gate to its metrics."""
+"""What all the arms and seeds of a comparison share. It is plain data, so that it can go to another machine."""
 
 import dataclasses
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Box, Discrete
-
-import policies
-from benchmarks.arms import ARMS
+from benchmarks.arms import REFERENCES, Arm, find_arm
 from benchmarks.gate import Gate, causal_gate
-from benchmarks.tasks import TASKS, Task
-from fly_gym import load_connectome
-from fly_gym.brains import Brain
-from fly_gym.connectome import surviving_share
+from benchmarks.records import load_games
+from benchmarks.task import Task
+from fly_gym import Connectome, load_connectome
+from fly_gym.brains import MODELS
+from fly_gym.digest import digest
 from fly_gym.flock import Flock
 from fly_gym.registry import make_flock
-from fly_gym.settings import plain
-from policies.agent import Agent, ConstantAgent, DecoderAgent, Environment, RandomAgent, TeacherAgent
-from policies.evaluation import ABLATIONS
+from fly_gym.settings import build_model, describe, plain
+from policies import Baseline, Plastic
+from policies.training import NETWORKS, Job
 
-Show = Callable[[str, int], Callable[..., object]]
-"""`show(stage, total)` starts a progress bar, and returns what advances it."""
-
-_MIXTURES, _HEAT_EPISODES, _FINALISTS, _FINAL_EPISODES = 32, 8, 4, 40  # the search for the best constant action
+_SHARED = ("brain", "updates", "settle", "inputs", "readout", "circuit", "encoder")
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """What all the arms and seeds of a comparison share."""
-
     task_name: str
+    task: Task
     trainer: str
     steps: int
     episodes: int
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """`fly_gym.Settings` that differ from the world's defaults."""
-    _chosen: dict[str, Agent] = field(default_factory=dict, init=False)
+    """`fly_gym.Settings` that differ from the task's."""
+    device: str = "cpu"
+    baseline: Mapping[str, Any] = field(default_factory=dict)
+    """Changes to the CNNs, such as `pretrained`."""
 
     @property
-    def task(self) -> Task:
-        return TASKS[self.task_name]
+    def graph(self) -> Connectome:
+        return load_connectome(self.settings.get("connectome", "synthetic"), self.settings.get("min_synapses"))
 
     def keywords(self, arm: str, seed: int) -> dict[str, Any]:
-        return {**self.task.world, **self.settings, **ARMS[arm].keywords(seed)}
+        shared = {**self.task.world, **self.task.settings, **self.settings}
+        own = find_arm(arm).keywords(seed)
+        if own.get("brain") == "rnn" and "brain" in self.settings:  # the user's own, which training checks is an RNN
+            del own["brain"]
+        return shared | own
 
     def flock(self, arm: str, seed: int, flies: int) -> Flock:
+        assert self.task.env_id is not None
         return make_flock(self.task.env_id, flies, **self.keywords(arm, seed))
 
     def gate(self, arm: str, seed: int) -> Gate:
         return causal_gate(self.flock(arm, seed, 4))
 
+    def network(self, arm: str) -> Plastic | Baseline | None:
+        network = find_arm(arm).network
+        if not isinstance(network, str):
+            return network
+        changes = dict(self.task.networks.get("plastic" if network == "excitability" else network, {}))
+        if network in ("cnn", "mobilenet", "efficientnet"):
+            changes |= {
+                name: value for name, value in self.baseline.items() if (name, network) != ("pretrained", "cnn")
+            }
+        return dataclasses.replace(NETWORKS[network], **changes)
+
+    def references(self) -> list[str]:
+        if self.task.env_id is None:
+            return []
+        return [arm for arm in REFERENCES if arm != "teacher" or self.flock(arm, 0, 1).has("teacher_action")]
+
+    def check(self, arm: str) -> None:
+        """Refuse an arm that makes no sense here, by name."""
+        found = find_arm(arm)
+        try:
+            if self.task.env_id is None:
+                if found.network or found.settings or found.kind not in ("brain", "direct"):
+                    raise ValueError("it has no environment, so it takes only wirings and direct.")
+            elif found.trains:
+                keywords = self.keywords(arm, 0) | {"wiring": "real"}
+                single = dataclasses.replace(self.task.training, flies=1)
+                Job(
+                    self.task.env_id,
+                    self.trainer,
+                    self.steps // self.task.training.flies,
+                    single,
+                    self.network(arm),
+                    self.device,
+                    keywords,
+                )
+            elif arm not in self.references():
+                raise ValueError("this environment has no teacher_action().")
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"The arm {arm} cannot run on {self.task_name}: {error}") from None
+
     def describe(self) -> dict[str, Any]:
         """Everything that results depend on. Two runs belong in one table only if this is the same for both."""
-        pipeline = self.flock("frozen", 0, 1).pipeline
-        settings = {
-            name: pipeline.settings[name] for name in ("brain", "updates", "settle", "inputs", "readout", "circuit")
-        }
-        return plain(
-            {
-                "task": self.task_name,
-                "world": dict(self.task.world),
-                "trainer": self.trainer,
-                "steps": self.steps,
-                "episodes": self.episodes,
-                "training": dataclasses.asdict(self.task.training),
-                **settings,
-                "encoder": pipeline.settings["encoder"],
-                **{f"{part} hash": value for part, value in pipeline.fingerprint.items()},
+        shared: dict[str, Any] = {"task": self.task_name, "world": dict(self.task.world)}
+        if self.task.env_id is None:
+            settings = {
+                name: value for name, value in {**self.task.settings, **self.settings}.items() if name in _SHARED
             }
+            if records := self.task.world.get("records"):  # by content, since the same games may lie anywhere
+                shared["world"] = {"records hash": digest([(game.board, game.totals) for game in load_games(records)])}
+            settings["brain"] = describe(build_model(settings["brain"]), MODELS)
+            return plain(shared | settings | {"connectome hash": self.graph.content_hash})
+        pipeline = self.flock("frozen", 0, 1).pipeline
+        # Settings that are switched off are left out, so that adding one does not set new runs apart from old ones.
+        training = dataclasses.asdict(self.task.training, dict_factory=lambda items: {k: v for k, v in items if v})
+        return plain(
+            shared
+            | {"trainer": self.trainer, "steps": self.steps, "episodes": self.episodes, "training": training}
+            | {name: pipeline.settings[name] for name in _SHARED}
+            | {f"{part} hash": value for part, value in pipeline.fingerprint.items()}
         )
+
+    def describe_arm(self, arm: str) -> dict[str, Any]:
+        """What an arm's results depend on beyond its name and `describe`."""
+        found: Arm = find_arm(arm)
+        network = self.network(arm)
+        own = {
+            "network": network and dataclasses.asdict(network),
+            "settings": found.settings and repr(dict(found.settings)),
+        }
+        custom = {"kind": found.kind, "wiring": found.wiring} if ":" in arm else {}
+        return plain({name: value for name, value in own.items() if value} | custom)
 
     def describe_connectome(self) -> dict[str, Any]:
         """What a reader of the results must know about the graph."""
-        graph = load_connectome(self.settings.get("connectome", "synthetic"))
+        graph = self.graph
         left, right = (graph.labels["side"].matching(side) for side in ("left", "right"))
         pre, post = graph.pre, graph.post
         crossing = left[pre] & right[post] | right[pre] & left[post]
@@ -87,85 +137,3 @@ class Experiment:
             "edges": graph.n_edges,
             "crossing_share": float(crossing.mean()) if left.any() and right.any() else None,
         }
-
-    def run(self, arm: str, seed: int, folder: Path, show: Show) -> dict[str, Any]:
-        """Train, evaluate and ablate."""
-        kind = ARMS[arm].kind
-        metrics: dict[str, float] = {}
-        failures: list[str] = []
-        if kind == "brain":
-            gate = self.gate(arm, seed)
-            failures = gate.failures
-            metrics |= gate.metrics | {"gate_passed": float(not failures)} | self._wiring_metrics(arm, seed)
-        if kind in ("brain", "direct"):
-            started = time.perf_counter()
-            arguments = (self.task.env_id, self.trainer, self.steps, seed, folder, self.task.training)
-            trained = policies.train(*arguments, show("training", self.steps), **self.keywords(arm, seed))
-            metrics |= {"train_seconds": time.perf_counter() - started, "parameters": trained.decoder.n_parameters}
-            agent: Agent = trained
-        else:
-            agent = self._reference(arm, seed, show)
-            policies.save(agent, folder)
-
-        seeds = policies.held_out_seeds(self.episodes)
-        metrics |= self._score(agent, seeds, show)
-        for ablation in ABLATIONS if kind == "brain" else ():
-            ablated = self._score(agent, seeds[: self.task.ablated_episodes], show, ablation)
-            metrics[f"success_{ablation}"] = ablated["success"]
-        return {"metrics": metrics, "gate_failures": failures}
-
-    def _score(self, agent: Agent, seeds: range, show: Show, ablation: str | None = None) -> dict[str, float]:
-        advance = show(ablation or "evaluating", len(seeds) * len(self.task.conditions))
-        cheaper = {} if isinstance(agent, DecoderAgent) else self.task.blind
-        episodes = [
-            episode
-            for condition in self.task.conditions
-            for episode in policies.evaluate(agent, seeds, ablation, advance, **condition, **cheaper)
-        ]
-        return self.task.score(episodes) | {"reward": float(np.mean([episode.reward for episode in episodes]))}
-
-    def _wiring_metrics(self, arm: str, seed: int) -> dict[str, float]:
-        real, wired = (self.flock(*which, 1).pipeline.brain for which in (("frozen", 0), (arm, seed)))
-        assert real is not None and wired is not None
-        return {"edges_surviving": surviving_share(real.graph, wired.graph), "shortcut_share": _shortcut_share(wired)}
-
-    def _reference(self, arm: str, seed: int, show: Show) -> Agent:
-        flock = self.flock(arm, seed, 1)
-        environment = Environment.of(self.task.env_id, self.keywords(arm, seed), flock.pipeline)
-        if arm == "teacher":
-            return TeacherAgent(environment)
-        if arm == "random":
-            return RandomAgent(environment, seed)
-
-        if "constant" not in self._chosen:
-            self._chosen["constant"] = self._best_constant(environment, _single_actions(flock.action_space), show)
-        return self._chosen["constant"]
-
-    def _best_constant(self, environment: Environment, actions: list[Any], show: Show) -> Agent:
-        """Every candidate plays a few development episodes, and the best of them play more."""
-
-        def merit(agent: Agent, episodes: int) -> tuple[float, float]:
-            metrics = self._score(agent, policies.held_out_seeds(min(episodes, self.episodes), "development"), show)
-            return metrics["success"], metrics["reward"]
-
-        agents = [ConstantAgent(environment, action) for action in actions]
-        if len(agents) > _FINALISTS:
-            agents = sorted(agents, key=lambda agent: merit(agent, _HEAT_EPISODES))[-_FINALISTS:]
-        return max(agents, key=lambda agent: merit(agent, _FINAL_EPISODES))
-
-
-def _single_actions(space: Any) -> list[Any]:
-    """Every discrete action. For a Box: its middle, half and full deflection on each axis, and some mixtures."""
-    if isinstance(space, Discrete):
-        return list(range(space.start, space.start + space.n))
-    assert isinstance(space, Box)
-    axes = np.eye(len(space.low))
-    mixtures = np.random.default_rng(0).uniform(-1, 1, (_MIXTURES, len(axes))) ** 3  # mostly gentle
-    deflections = np.vstack([0 * axes[0], *(size * axes for size in (-1, -0.5, 0.5, 1)), mixtures])
-    return list((space.high + space.low + deflections * (space.high - space.low)) / 2)
-
-
-def _shortcut_share(brain: Brain) -> float:
-    """The share of the readout's synapses that come straight from input cells."""
-    onto_readout = brain.graph.matrix()[:, brain.readout]
-    return float(onto_readout[brain.inputs].sum() / max(onto_readout.sum(), 1))

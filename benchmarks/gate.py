@@ -36,10 +36,14 @@ def causal_gate(flock: Flock) -> Gate:
     failures: list[str] = []
     metrics: dict[str, float] = {}
     for (name, (currents, updates)), key in zip(stimuli.items(), ("currents", "frames"), strict=True):
-        traces = _respond(brain, currents, updates, pathway.carries_state)
-        activity = float(np.abs(brain.traces()).mean())
+        traces, driven = _respond(brain, currents, updates, pathway.carries_state)
+        activity = float(np.abs(brain.traces()[:4]).mean())
         signal, noise = _distance(traces[:, :2], traces[:, 2:]), _distance(traces[:, ::2], traces[:, 1::2])
         metrics |= {f"gate_{key}_signal": signal, f"gate_{key}_noise": noise}
+        # A total over the whole brain would hide a stimulus that does nothing even where it lands.
+        inputs_varying = float((np.abs(driven[:, :2] - driven[:, 2:]).max(axis=(0, 1)) > _RESOLUTION).mean())
+        if not inputs_varying:
+            failures.append(f"no input cell tells two sets of {name} apart")
         if np.abs(traces).max() < _RESOLUTION:
             failures.append(f"the readout is silent under {name}")
         elif (np.abs(traces[-1]) > _SATURATED).mean() > 0.5:
@@ -48,23 +52,26 @@ def causal_gate(flock: Flock) -> Gate:
             failures.append(f"two sets of {name} differ at the readout by {signal:.2g}, two noise seeds by {noise:.2g}")
         deaf = copy.deepcopy(brain)
         deaf.silence(brain.graph.ids[brain.inputs])
-        unheard = _respond(deaf, currents, updates, pathway.carries_state)
+        unheard = _respond(deaf, currents, updates, pathway.carries_state)[0]
         if not np.array_equal(unheard[:, :2], unheard[:, 2:]):
             failures.append(f"{name} reach the readout even with the input cells silenced")
     if np.intersect1d(brain.inputs, brain.readout).size:
         failures.append("some cells are both input and readout, so the senses bypass the wiring")
     varying = float((traces.std(axis=(0, 1)) > _RESOLUTION).mean())
-    return Gate(failures, metrics | {"activity": activity, "readout_varying": varying})
+    return Gate(
+        failures, metrics | {"activity": activity, "inputs_varying": inputs_varying, "readout_varying": varying}
+    )
 
 
-def _respond(brain: Brain, currents: np.ndarray, updates: int, carries_state: bool) -> np.ndarray:
-    """(steps, 4, readout) traces for the stimuli A, A, B, B with the noise seeds 0, 1, 0, 1."""
-    traces = []
+def _respond(brain: Brain, currents: np.ndarray, updates: int, carries_state: bool) -> tuple[np.ndarray, np.ndarray]:
+    """(steps, 4, cells) traces of the readout and the inputs, for stimuli A, A, B, B and noise seeds 0, 1, 0, 1."""
+    traces, driven, inputs = [], [], brain.graph.ids[brain.inputs]
     for step, pair in enumerate(currents):
         if step == 0 or not carries_state:
             brain.reset([0, 1, 0, 1], range(4))
         traces.append(brain.step(pair.repeat(2, axis=0), updates, range(4)))
-    return np.array(traces)
+        driven.append(brain.traces(inputs)[:4])
+    return np.array(traces), np.array(driven)
 
 
 def _world_currents(flock: Flock) -> np.ndarray:

@@ -1,73 +1,47 @@
-"""The tasks: environment, budget, trainer settings and metrics."""
+"""The built-in tasks, and finding the one that a user names."""
 
-import math
-import statistics
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+import functools
+import pkgutil
+from dataclasses import replace
 
-from benchmarks.statistics import rate
-from policies import Architecture, DAgger, Episode, Training
+import gymnasium
 
+from benchmarks.mushroom_body import CODE_DETAILS, measure_code
+from benchmarks.reflex import measure_reflexes
+from benchmarks.scores import score_balanced, score_nav, score_pong, score_return, score_roam, score_scrabble
+from benchmarks.task import Task, Variant
+from benchmarks.winner import measure_winner
+from fly_gym.names import did_you_mean
+from policies import Architecture, DAgger, Training, Windows
+from policies.agent import Environment
 
-@dataclass(frozen=True)
-class Task:
-    env_id: str
-    score: Callable[[Sequence[Episode]], dict[str, float]]
-    """Metrics from held-out episodes. `success` is the primary one."""
-    columns: Mapping[str, str]
-    """The metrics that the table shows, and their headings."""
-    trainer: str
-    """The default."""
-    steps: Mapping[str, int]
-    """The default budget, by trainer; `"*"` stands for the rest."""
-    episodes: int
-    training: Training
-    world: Mapping[str, Any] = field(default_factory=dict)
-    ablated_episodes: int = 100
-    conditions: Sequence[Mapping[str, Any]] = ({},)
-    """Changes to the world. Every held-out seed is played under each, and all are scored together."""
-    blind: Mapping[str, Any] = field(default_factory=dict)
-    """Changes that only make the senses cheaper, for scoring the floors and the teacher, which ignore them."""
-
-
-def _score_pong(episodes: Sequence[Episode]) -> dict[str, float]:
-    won = sum(episode.info["is_success"] for episode in episodes)
-    returned = sum(episode.info["returns"] for episode in episodes)
-    return rate("success", won, len(episodes)) | rate("returned", returned, returned + len(episodes) - won)
-
-
-def _score_balanced(episodes: Sequence[Episode]) -> dict[str, float]:
-    """Success on the worse side, and with several tasks on the worst, since a fixed turn wins half the layouts."""
-    metrics: dict[str, float] = {}
-    groups = defaultdict(list)
-    for episode in episodes:
-        groups[episode.info["task"], episode.info["side"]].append(episode.info["is_success"])
-    tasks = sorted({task for task, _ in groups})
-    for name, among in [("success", tasks), *((f"success_{task}", [task]) for task in tasks if len(tasks) > 1)]:
-        sides = [groups[task, side] for task in among for side in (1, -1)]
-        worst = min(sides, key=lambda outcomes: sum(outcomes) / len(outcomes) if outcomes else math.inf)
-        metrics |= rate(name, sum(worst), len(worst))
-    if errors := [episode.info["bearing_error_rad"] for episode in episodes if "bearing_error_rad" in episode.info]:
-        metrics["bearing_error_rad"] = statistics.median(errors)
-    return metrics
-
-
-def _score_roam(episodes: Sequence[Episode]) -> dict[str, float]:
-    """A crash forfeits the rest of the two minutes, and a ball that is in the air then counts as not dodged."""
-    survived, beacons, thrown, dodged = (
-        sum(episode.info[name] for episode in episodes) for name in ("is_success", "beacons", "thrown", "dodged")
-    )
-    hits = sum(episode.info["ending"] == "ball" for episode in episodes)
-    counts = {"beacons_per_minute": beacons / len(episodes) / 2, "ball_hits": hits}
-    return rate("success", survived, len(episodes)) | rate("dodged", dodged, thrown) | counts
-
+_CARTPOLE = Task(
+    "CartPole-v1",
+    functools.partial(score_return, threshold=475),
+    margin=25.0,
+    trainer="dopamine",
+    episodes=50,
+    training=Training(flies=8),
+    settings={"brain": "mushroom_body"},
+    arms=("frozen", "shuffled"),
+    ablated_episodes=10,
+    measure=measure_code,
+    details=CODE_DETAILS,
+)
+_SCRABBLE_PPO = {
+    "n_steps": 16,
+    "batch_size": 128,
+    "learning_rate": 1e-3,
+    "anneal": True,
+    "gamma": 0.8,
+    "gae_lambda": 0.6,
+}
 
 _STEER = Task(
     "FlyDrone-v0",
-    _score_balanced,
+    score_balanced,
     columns={"success": "balanced success", "bearing_error_rad": "median error, rad"},
+    margin=0.05,
     trainer="dagger+ppo",
     steps={"dagger": 45_000, "dagger+ppo": 60_000, "*": 300_000},
     episodes=100,
@@ -95,7 +69,7 @@ TASKS = {
     "drone-roam": replace(
         _STEER,
         world={"task": "roam"},
-        score=_score_roam,
+        score=score_roam,
         ablated_episodes=20,
         columns={"success": "survived", "beacons_per_minute": "beacons a minute", "dodged": "balls dodged"},
         trainer="dagger",
@@ -106,8 +80,9 @@ TASKS = {
     ),
     "pong": Task(
         "FlyPong-v0",
-        _score_pong,
+        score_pong,
         columns={"success": "points won", "returned": "balls returned"},
+        margin=0.03,
         trainer="dagger",
         steps={"dagger": 100_000, "*": 600_000},
         episodes=300,
@@ -126,4 +101,99 @@ TASKS = {
             },
         ),
     ),
+    "nav": Task(
+        "TwoCamNav-v0",
+        score_nav,
+        columns={"spl": "SPL", "success": "success", "collisions": "collisions", "speed_m_s": "speed, m/s"},
+        margin=0.03,
+        trainer="dagger",
+        steps={"dagger": 400_000, "*": 600_000},
+        episodes=300,
+        training=Training(
+            architecture=Architecture(components=192),
+            dagger=DAgger(rounds=8, noise=0.1, hold_steps=15, epochs=4, jitter=(0, 0.1), balanced=True),
+            algorithms={
+                "ppo": {"n_steps": 128, "learning_rate": 5e-4, "anneal": True, "policy_kwargs": {"log_std_init": -0.7}}
+            },
+            world={"eye_dropout": 0.35},
+        ),
+        networks={
+            "plastic": {"epochs": 0.2, "every": 4, "windows": Windows(16, 16, 32)},
+            **{kind: {"epochs": 1.0, "windows": Windows(8, 16, 16)} for kind in ("gru", "cnn")},
+        },
+        ablated_episodes=16,
+        variants={
+            "left eye": Variant({"eyes": "left"}),
+            "right eye": Variant({"eyes": "right"}),
+            "blind": Variant({"eyes": "none"}),
+            "natural": Variant({"textures": "natural"}),
+        },
+        blind={"eyes": "none"},
+    ),
+    "scrabble": Task(
+        "Scrabble-v0",
+        score_scrabble,
+        columns={"success": "games won", "spread": "mean spread"},
+        margin=0.05,
+        trainer="dagger",
+        steps={"dagger": 8_000, "*": 40_000},
+        episodes=2000,
+        training=Training(
+            dagger=DAgger(rounds=3, noise=0.05, hold_steps=1, epochs=15, batch_size=64),
+            algorithms={"ppo": _SCRABBLE_PPO, "maskable-ppo": _SCRABBLE_PPO},
+        ),
+        networks={"plastic": {"epochs": 0.1, "every": 2}},
+        ablated_episodes=48,
+        variants={"against random": Variant({"opponent": "random"}, 0.1)},
+    ),
+    "cartpole": _CARTPOLE,
+    "lunarlander": replace(_CARTPOLE, env_id="LunarLander-v3", score=functools.partial(score_return, threshold=200)),
+    "reflex": Task(
+        None,
+        columns={
+            "success": "reflexes that hold",
+            "escape": "DNp01, same less other side",
+            "turning": "DNa02, likewise",
+        },
+        margin=0.25,
+        settings={"brain": "lif"},
+        arms=("frozen", "shuffled", "shuffled-again"),
+        measure=measure_reflexes,
+        details={"driven": "trace of the driven cells"},
+    ),
+    "winner": Task(
+        None,
+        columns={"success": "accuracy, our encoding", "earlier": "accuracy, earlier encoding"},
+        margin=0.015,
+        world={"records": "selfplay"},
+        settings={"brain": "mushroom_body"},
+        measure=measure_winner,
+        details={"games": "games", "positions": "positions", "majority": "always the commoner outcome"},
+    ),
 }
+
+
+def find_task(name: str) -> Task:
+    """A built-in task, `module:NAME` for a `Task` of your own, or any Gymnasium id, as in `module:Env-v0`."""
+    if name in TASKS:
+        return TASKS[name]
+    module, _, last = name.rpartition(":")
+    try:
+        if module and isinstance(found := getattr(pkgutil.resolve_name(module), last, None), Task):
+            return found
+        threshold = gymnasium.spec(last).reward_threshold
+    except (ImportError, gymnasium.error.Error) as error:
+        raise ValueError(
+            f"Unknown task {name!r}. Choose from: {', '.join(sorted(TASKS))}; or give a Gymnasium id."
+            f"{did_you_mean(name, TASKS)} ({error})"
+        ) from None
+    return Task(name, functools.partial(score_return, threshold=threshold))
+
+
+def task_of(environment: Environment) -> Task:
+    """The task that scores a trained agent. Nothing that a file names is imported."""
+    for task in TASKS.values():
+        own = task.world.get("task") == environment.world.get("task", "steer" if "task" in task.world else None)
+        if task.env_id == environment.env_id and own:
+            return task
+    return find_task(environment.env_id)

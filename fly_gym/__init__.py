@@ -1,9 +1,11 @@
 """Gymnasium environments that show an agent only what comes out of a fly's brain."""
 
-from fly_gym.brains import LIF, RNN
+from fly_gym.brains import LIF, RNN, MushroomBody, TrainedRNN
 from fly_gym.connectome import Connectome, load_connectome, receptive_fields, rewire, synthetic_connectome
+from fly_gym.lesions import Lesion
+from fly_gym.recorder import ActivityRecorder
 from fly_gym.registry import make, register
-from fly_gym.senses import Pathway, RandomProjection, Screen
+from fly_gym.senses import Pathway, RandomFeatures, RandomProjection, Screen
 from fly_gym.settings import Settings
 from fly_gym.threads import get_threads, set_threads
 from fly_gym.vector import ConnectomeVectorEnv
@@ -13,13 +15,18 @@ __version__ = "0.1.0"
 __all__ = [
     "LIF",
     "RNN",
+    "ActivityRecorder",
     "Connectome",
     "ConnectomeObservationWrapper",
     "ConnectomeVectorEnv",
+    "Lesion",
+    "MushroomBody",
     "Pathway",
+    "RandomFeatures",
     "RandomProjection",
     "Screen",
     "Settings",
+    "TrainedRNN",
     "get_threads",
     "load_connectome",
     "make",

@@ -80,9 +80,30 @@ class Flock:
             observations, np.array(rewards, float), np.array(terminated, bool), np.array(truncated, bool), [*infos]
         )
 
+    @property
+    def action_rows(self) -> int | None:
+        """The number of actions, if observations have a row for each, so that one scorer can serve them all."""
+        rows = self.pipeline.pathway and self.pipeline.pathway.rows
+        return (
+            rows if rows and self.has("action_masks") and self.action_space == gymnasium.spaces.Discrete(rows) else None
+        )
+
+    def has(self, method: str) -> bool:
+        return self.worlds[0].has_wrapper_attr(method)
+
+    def methods(self, name: str, flies: Sequence[int] | None = None) -> list[Any]:
+        return [self.worlds[fly].get_wrapper_attr(name) for fly in (range(len(self)) if flies is None else flies)]
+
+    def ask(self, method: str, flies: Sequence[int] | None = None) -> np.ndarray:
+        """What each world's method returns, as a batch."""
+        return np.array([call() for call in self.methods(method, flies)])
+
     def teacher_actions(self, flies: Sequence[int] | None = None) -> np.ndarray:
-        worlds = self.worlds if flies is None else [self.worlds[fly] for fly in flies]
-        return np.array([world.get_wrapper_attr("teacher_action")() for world in worlds])
+        return self.ask("teacher_action", flies)
+
+    def action_masks(self, flies: Sequence[int] | None = None) -> np.ndarray | None:
+        """`None` where every action is always allowed."""
+        return self.ask("action_masks", flies).astype(bool) if self.has("action_masks") else None
 
     def close(self) -> None:
         for world in self.worlds:

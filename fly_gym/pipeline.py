@@ -1,7 +1,7 @@
 """From senses to observations: an encoder, then a brain, for a batch of flies."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -9,13 +9,14 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from fly_gym.brains import MODELS, Brain
-from fly_gym.connectome import WIRINGS, Connectome, load_connectome, rewire
+from fly_gym.brains import MODELS, Brain, NeuronModel
+from fly_gym.connectome import WIRINGS, Connectome, rewire
 from fly_gym.connectome.cells import selector_to_json
 from fly_gym.digest import digest
+from fly_gym.lesions import parse_lesions
 from fly_gym.names import choose
 from fly_gym.senses import Pathway
-from fly_gym.settings import DIRECT, Settings, build_encoder, build_model, describe, encoders_for, with_defaults
+from fly_gym.settings import DIRECT, Settings, describe, encoders_for, with_defaults
 
 
 class Pipeline:
@@ -30,6 +31,8 @@ class Pipeline:
         choose("wiring", chosen["wiring"], WIRINGS)
         self.n_flies = flies
         self.observation_space = world.observation_space
+        self.graph: Connectome | None = None
+        """The whole real graph. The one that runs is `brain.graph`."""
         self.pathway: Pathway | None = None
         self.brain: Brain | None = None
         self.updates, self.settle = int(chosen["updates"]), int(chosen["settle"])
@@ -39,12 +42,19 @@ class Pipeline:
         """Hashes of each part that a trained decoder depends on."""
         self._memory: list[Any] = [None] * flies
         self._noise = [np.random.default_rng() for _ in range(flies)]
+        self.features: np.ndarray = np.empty(0, np.float32)
+        """(flies, rows, features) from the last `observe`."""
+        self.on_update: Callable[[int], object] | None = None
+        """If set, it is called after each update of a step, with that update's number."""
+        lesions = parse_lesions(chosen["lesion"])
+        if lesions and (chosen["brain"] is None or isinstance(chosen["brain"], str)):
+            raise ValueError("A lesion acts on a brain, and there is none here.")
         if chosen["brain"] is None:
             return
 
-        graph = load_connectome(chosen["connectome"])
-        model = None if isinstance(chosen["brain"], str) and chosen["brain"] == DIRECT else build_model(chosen["brain"])
-        encoder = build_encoder(chosen["encoder"], world)
+        self.graph = graph = chosen["connectome"]
+        encoder = chosen["encoder"]
+        model = None if isinstance(chosen["brain"], str) else chosen["brain"]
         inputs = chosen.get("inputs", encoder.default_inputs)
         cells = graph.indices(inputs)
         self.pathway = pathway = encoder.wire(graph, cells, world)
@@ -56,6 +66,8 @@ class Pipeline:
             "inputs": selector_to_json(inputs),
             "encoder": describe(pathway.encoder, encoders_for(world)),
         }
+        if "min_synapses" in chosen:
+            self.settings["min_synapses"] = int(chosen["min_synapses"])
         weights = pathway.projection.tocoo()
         entries = np.column_stack([weights.row, weights.col, np.round(weights.data * 2**16)]).astype(np.int64)
         self.fingerprint = {
@@ -72,7 +84,8 @@ class Pipeline:
                     )
                 chosen["circuit"] = "*"
             parts = (graph.select(chosen["circuit"]), input_ids, readout_ids)
-            wired = _wired(graph, chosen["wiring"], chosen["wiring_seed"], *(ids.tobytes() for ids in parts))
+            null = (chosen["wiring"], chosen["wiring_seed"], getattr(model, "layers", None))
+            wired = _wired(graph, *null, *(ids.tobytes() for ids in parts))
             self.brain = model.build(wired, flies * (pathway.rows or 1), input_ids, readout_ids)
             self._fresh = np.ones(self.brain.n_flies, bool)
             self.settings |= {
@@ -85,16 +98,23 @@ class Pipeline:
                 "settle": self.settle,
             }
             self.fingerprint |= {"wired graph": wired.content_hash, "readout": digest(readout_ids)}
+            if hasattr(model, "content_hash"):
+                self.fingerprint["trained brain"] = model.content_hash
+            if lesions:
+                self.settings["lesion"] = [str(lesion) for lesion in lesions]
+                for lesion in lesions:
+                    lesion.apply(self.brain)
+                self.brain.reset()
             size, bounds = len(readout_ids), self.brain.trace_range
         self._shape = (size,) if pathway.rows is None else (pathway.rows, size)
-        self.observation_space = Box(*bounds, self._shape, np.float32)
+        self.observation_space = Box(bounds[0], bounds[1], self._shape, np.float32)
 
     def restart(self, fly: int, seed: int | None) -> None:
         """Begin an episode. The noise has a stream of its own, so a world plays the same with any brain or none."""
         if seed is not None:
             self._noise[fly] = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
         self._memory[fly] = None
-        self._rest(fly)
+        self.rest([fly])
 
     def observe(self, flies: Sequence[int], senses: Sequence[Any]) -> Any:
         """Advance these flies by one step, and return their observations as a batch."""
@@ -104,29 +124,50 @@ class Pipeline:
         features = np.empty((len(flies), self.pathway.rows or 1, self.pathway.n_features), np.float32)
         for row, (fly, sensed) in enumerate(zip(flies, senses, strict=True)):
             features[row], self._memory[fly] = self.pathway.sense(sensed, self._memory[fly])
-            if not self.pathway.carries_state:
-                self._rest(fly)
-        if self.brain is not None:
-            currents = self.pathway.currents(features.reshape(-1, self.pathway.n_features))
-            rows = self._rows_of(flies)
-            if self.settle and (fresh := self._fresh[rows]).any():
-                self.brain.step(currents[fresh], self.settle, np.compress(fresh, rows))
-            self._fresh[rows] = False
-            features = self.brain.step(currents, self.updates, rows)
-        return features.reshape(len(flies), *self._shape)
+        self.features = features
+        return features.reshape(len(flies), *self._shape) if self.brain is None else self.respond(flies, features)
+
+    def respond(self, flies: Sequence[int], features: np.ndarray) -> np.ndarray:
+        """The second half of `observe`: from features to traces."""
+        assert self.brain is not None and self.pathway is not None
+        if not self.pathway.carries_state:
+            self.rest(flies)
+        currents = self.pathway.currents(features.reshape(-1, self.pathway.n_features))
+        rows = self._rows_of(flies)
+        if self.settle and (fresh := self._fresh[rows]).any():
+            self.brain.step(currents[fresh], self.settle, np.compress(fresh, rows))
+        self._fresh[rows] = False
+        if self.on_update is None:
+            traces = self.brain.step(currents, self.updates, rows)
+        else:
+            for update in range(self.updates):
+                traces = self.brain.step(currents, 1, rows)
+                self.on_update(update)
+        return traces.reshape(len(flies), *self._shape)
+
+    def replace_model(self, model: NeuronModel) -> None:
+        """Put other neurons on the same graph, with the same lesions. Every fly is then at rest."""
+        old = self.brain
+        assert old is not None
+        self.brain = model.build(old.graph, old.n_flies, old.graph.ids[old.inputs], old.graph.ids[old.readout])
+        for lesion in parse_lesions(self.settings.get("lesion", ())):
+            lesion.apply(self.brain)
+        self.rest(range(self.n_flies))
 
     def _rows_of(self, flies: Sequence[int]) -> list[int]:
         rows = (self.pathway and self.pathway.rows) or 1
         return [fly * rows + row for fly in flies for row in range(rows)]
 
-    def _rest(self, fly: int) -> None:
+    def rest(self, flies: Sequence[int]) -> None:
         if self.brain is not None:
-            rows = self._rows_of([fly])
-            self.brain.reset(int(self._noise[fly].integers(2**62)), rows)
+            rows, firsts = self._rows_of(flies), [self._noise[fly].integers(2**62) for fly in flies]
+            self.brain.reset(
+                np.add.outer(np.array(firsts, np.int64), np.arange(self.brain.n_flies // self.n_flies)).ravel(), rows
+            )
             self._fresh[rows] = True
 
 
 @functools.lru_cache(maxsize=4)
-def _wired(graph: Connectome, wiring: str, seed: int, *populations: bytes) -> Connectome:
+def _wired(graph: Connectome, wiring: str, seed: int, layers: str | None, *populations: bytes) -> Connectome:
     circuit, inputs, readout = (np.frombuffer(ids, np.int64) for ids in populations)
-    return rewire(graph.subcircuit(circuit), wiring, seed, inputs=inputs, readout=readout)
+    return rewire(graph.subcircuit(circuit), wiring, seed, inputs=inputs, readout=readout, layers=layers)

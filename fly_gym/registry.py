@@ -16,6 +16,8 @@ from fly_gym.wrappers import ConnectomeObservationWrapper
 WORLDS = {
     "FlyDrone-v0": "fly_gym.envs.drone:DroneWorld",
     "FlyPong-v0": "fly_gym.envs.pong:PongWorld",
+    "TwoCamNav-v0": "fly_gym.envs.nav:NavWorld",
+    "Scrabble-v0": "fly_gym.envs.scrabble:ScrabbleWorld",
 }
 
 

@@ -3,21 +3,22 @@
 import dataclasses
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 import gymnasium
 import numpy as np
 
-from fly_gym.brains import LIF, MODELS, NeuronModel
-from fly_gym.connectome import ConnectomeSource, Selector
+from fly_gym.brains import MODELS, NeuronModel
+from fly_gym.connectome import ConnectomeSource, Selector, load_connectome
 from fly_gym.envs.world import World
 from fly_gym.names import choose
-from fly_gym.senses import Encoder, RandomProjection, Screen
+from fly_gym.senses import Encoder, RandomFeatures, RandomProjection, Screen
 from fly_gym.senses.screen import is_picture
 
 DIRECT = "direct"
-_ENCODERS = {"random": RandomProjection, "screen": Screen}
+_ENCODERS = {"random": RandomProjection, "random_features": RandomFeatures, "screen": Screen}
+_RETINOTOPIC = ("screen", "retinotopic", "retina")  # a default that needs visual cells to drive
 _CUSTOM = "custom "
 
 
@@ -25,8 +26,10 @@ class Settings(TypedDict, total=False):
     """Keywords of `gymnasium.make`, `make_vec` and the wrappers. Any left out takes the world's default."""
 
     connectome: ConnectomeSource
+    min_synapses: int
+    """Edges with fewer synapses are dropped from the connectome."""
     brain: str | Mapping[str, Any] | NeuronModel | None
-    """`"lif"`, `"rnn"` or a configured model. `"direct"` shows the encoder's features, and `None` the senses."""
+    """`"lif"`, `"rnn"`, `"mushroom_body"` or a model. `"direct"` shows the encoder's features, `None` the senses."""
     wiring: str
     """`"real"`, or a null model such as `"shuffled"`."""
     wiring_seed: int
@@ -39,6 +42,8 @@ class Settings(TypedDict, total=False):
     """Brain updates (ticks, for the LIF) in each step of the world."""
     settle: int
     """Further updates on the first senses of an episode, before the agent sees anything."""
+    lesion: str | Sequence[str]
+    """Such as `"silence:Kenyon_Cell"`. See `fly_gym.lesions`."""
 
 
 def split_settings(keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -48,30 +53,55 @@ def split_settings(keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
 
 
 def with_defaults(world: gymnasium.Env, settings: Settings) -> dict[str, Any]:
-    """`settings`, completed. `None` means the default, except for `brain`."""
+    """`settings`, completed, with the connectome loaded and the model built. `None` means the default, but for `brain`.
+
+    From weakest to strongest: ours, what the model `suggests`, the world's, what the model `needs`, and the user's.
+    """
     for name in settings:
         choose("setting", name, Settings.__annotations__)
-    defaults: dict[str, Any] = {
+    given = {name: value for name, value in settings.items() if value is not None or name == "brain"}
+    inner = world.unwrapped
+    ours = isinstance(inner, World) and inner.observation_space == world.observation_space
+    worlds: Mapping[str, Any] = getattr(inner, "brain_defaults", {}) if ours else {}
+    brain = given.get("brain", worlds.get("brain", "rnn"))
+    if brain is not None and not (isinstance(brain, str) and brain == DIRECT):
+        brain = build_model(brain)
+    suggested, needed = getattr(brain, "suggests", {}), getattr(brain, "needs", {})
+    complete: dict[str, Any] = {
         "connectome": "synthetic",
-        "brain": "rnn",
         "wiring": "real",
         "wiring_seed": 0,
-        "readout": "superclass=descending",
         "circuit": "*",
         "encoder": "screen" if is_picture(world.observation_space) else "random",
         "updates": 4,
         "settle": 0,
+        "lesion": (),
+        **suggested,
+        **worlds,
+        **needed,
+        **given,
+        "brain": brain,
     }
-    brain = settings.get("brain")
-    if isinstance(brain, LIF) or (brain.get("name") if isinstance(brain, Mapping) else brain) == "lif":
-        # Spikes need more current to start, and their traces more time to follow.
-        defaults |= {"updates": 16} | ({"encoder": Screen(gain=24.0)} if defaults["encoder"] == "screen" else {})
-    inner = world.unwrapped
-    if isinstance(inner, World) and inner.observation_space == world.observation_space:
-        defaults |= inner.brain_defaults
-    complete: dict[str, Any] = defaults | {
-        name: value for name, value in settings.items() if value is not None or name == "brain"
-    }
+    if brain is not None:
+        graph = complete["connectome"] = load_connectome(complete["connectome"], complete.get("min_synapses"))
+        superclass = graph.labels["superclass"]
+        if graph.inputs:
+            complete.setdefault("inputs", graph.inputs)
+        motor = "|vnc_motor" * ("vnc_motor" in superclass.names)
+        complete.setdefault("readout", graph.readout or f"superclass=descending{motor}")
+        if "descending" not in superclass.names and not (graph.readout or "readout" in given or needed):
+            raise ValueError(
+                f"{graph.name} has no descending neurons, so name its cells with inputs= and readout=. "
+                "A folder's connectome.json can hold both."
+            )
+        encoder = complete["encoder"]
+        sighted = "visual_projection" in superclass.names and "inputs" not in needed
+        if "encoder" not in given and encoder in _RETINOTOPIC and not sighted:
+            encoder = "random_features"
+        if isinstance(encoder, str | Mapping):
+            named = {"name": encoder} if isinstance(encoder, str) else dict(encoder)
+            encoder = suggested.get(named.get("name"), {}) | named if named.get("name") in _ENCODERS else named
+        complete["encoder"] = build_encoder(encoder, world)
     for name, least in (("updates", 1), ("settle", 0)):
         if not isinstance(complete[name], int | np.integer) or complete[name] < least:
             raise ValueError(f"{name} must be a whole number from {least}, not {complete[name]!r}.")
@@ -109,7 +139,9 @@ def describe(configured: Any, classes: Mapping[str, Any]) -> dict[str, Any]:
     names = {cls: name for name, cls in classes.items()}
     if type(configured) not in names:
         return {"name": _CUSTOM + type(configured).__qualname__}
-    return {"name": names[type(configured)]} | plain(vars(configured))
+    # A seed of None is left out, since checkpoints hash this and some hold encoders from before they had seeds.
+    fields = {name: value for name, value in vars(configured).items() if name != "seed" or value is not None}
+    return {"name": names[type(configured)]} | plain(fields)
 
 
 def plain(value: Any) -> Any:

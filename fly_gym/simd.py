@@ -1,4 +1,4 @@
-"""Explicit vectors of float32 for numba kernels.
+"""Explicit vectors of floats for numba kernels.
 
 Numba vectorises only simple loops, and a sparse product is not one. These operations emit portable LLVM vectors, which
 LLVM maps to whatever the processor has. Each lane is computed exactly as a scalar would be, so the width never changes
@@ -34,22 +34,22 @@ def aligned(values: np.ndarray) -> np.ndarray:
 
 
 class Vector(types.Type):
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"float32x{count}")
+    def __init__(self, count: int, lane: Any) -> None:
+        self.count, self.lane = count, lane
+        super().__init__(f"{lane}x{count}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.count))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.lane).get_value_type(), vector.count))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
     if isinstance(kind, Vector):
         return value
     empty = ir.Constant(context.get_value_type(vector), None)
-    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _I32(0))
+    first = builder.insert_element(empty, context.cast(builder, value, kind, vector.lane), _I32(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, vector.count), None))
 
 
@@ -66,8 +66,8 @@ def _vector_address(context: Any, builder: Any, kinds: Any, args: Any, vector: V
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
-    """The `index`-th whole vector of a contiguous float32 array."""
-    vector = Vector(like.count)
+    """The `index`-th whole vector of a contiguous array."""
+    vector = Vector(like.count, array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_vector_address(context, builder, signature.args, args, vector), align=4)
@@ -83,6 +83,13 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(args[2], _vector_address(context, builder, signature.args, args, vector), align=4)
 
     return types.void(array, index, vector), emit
+
+
+@intrinsic
+def spread(typing: Any, value: Any, like: Any) -> Any:
+    """A vector with this float in every lane."""
+    vector = Vector(like.count, value)
+    return vector(value, like), lambda context, builder, _, args: _as_vector(context, builder, args[0], value, vector)
 
 
 @intrinsic
@@ -114,7 +121,7 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
     def build(builder: Any, *args: Any) -> Any:
         kind = args[0].type
-        name = f"llvm.fmuladd.v{kind.count}f32"
+        name = f"llvm.fmuladd.v{kind.count}{kind.element.intrinsic_name}"
         return builder.call(
             cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), args
         )
@@ -130,6 +137,34 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def minimum(typing: Any, a: Any, b: Any) -> Any:
     return _lanewise((a, b), lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def where_above(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """`c` in the lanes where `a > b`, and 0 in the rest."""
+    return _lanewise(
+        (a, b, c),
+        lambda builder, x, y, z: builder.select(builder.fcmp_ordered(">", x, y), z, ir.Constant(z.type, None)),
+    )
+
+
+@intrinsic
+def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """A vector of four: the sum of each argument's lanes. Their width is a power of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def lanes(x: Any, y: Any, indices: Any) -> Any:
+            return builder.shuffle_vector(x, y, ir.Constant(ir.VectorType(_I32, len(indices)), list(indices)))
+
+        halves = [lanes(x, y, range(2 * a.count)) for x, y in (args[:2], args[2:])]
+        joined, width = lanes(halves[0], halves[1], range(4 * a.count)), a.count
+        while width > 1:
+            width //= 2
+            low = [2 * width * part + lane for part in range(4) for lane in range(width)]
+            joined = builder.fadd(lanes(joined, joined, low), lanes(joined, joined, [lane + width for lane in low]))
+        return joined
+
+    return Vector(4, a.lane)(a, b, c, d), emit
 
 
 @intrinsic
@@ -162,5 +197,6 @@ def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
 
 
 _define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")

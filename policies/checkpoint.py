@@ -12,30 +12,45 @@ import safetensors.numpy
 import torch
 
 import fly_gym
+from fly_gym import RNN, TrainedRNN
+from fly_gym.connectome.load import can_be_found
 from fly_gym.digest import digest
 from fly_gym.settings import plain, split_settings
-from policies.agent import Agent, ConstantAgent, DecoderAgent, Environment, RandomAgent, TeacherAgent
+from policies.agent import Agent, ConstantAgent, DecoderAgent, Environment, NetworkAgent, RandomAgent, TeacherAgent
+from policies.baselines import Baseline
 from policies.decoder import Architecture, Decoder
+from policies.network import Network
+from policies.plastic import Plastic
 from policies.scaling import Scaling
+from policies.windows import Windows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 is the same without trained brains, networks and rows
 FILE_NAME = "agent.safetensors"
 
 
 def save(agent: Agent, folder: str | os.PathLike[str]) -> Path:
     """Write `folder/agent.safetensors`, whole or not at all."""
-    environment = agent.environment
     header: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "written_by": fly_gym.__version__,
-        "environment": {name: getattr(environment, name) for name in ("env_id", "world", "settings", "fingerprint")},
+        "environment": _described(agent.environment),
     }
-    arrays: dict[str, np.ndarray] = {}
+    arrays: dict[str, Any] = {}
+    if isinstance(trained := agent.environment.supplied.get("brain"), TrainedRNN):
+        header["trained_brain"] = {"base": vars(trained.base), "graph_hash": trained.graph_hash}
+        arrays |= {f"brain.{name}": part for name, part in vars(trained).items() if isinstance(part, np.ndarray)}
     match agent:
         case DecoderAgent(decoder=decoder):
             header |= {"kind": "decoder", "algorithm": decoder.algorithm, "architecture": vars(decoder.architecture)}
-            arrays = {f"scaling.{name}": array for name, array in vars(decoder.scaling).items() if array is not None}
+            header |= {"rows": decoder.scaling.rows, "brain_parameters": agent.brain_parameters}
+            arrays |= {
+                f"scaling.{name}": part for name, part in vars(decoder.scaling).items() if isinstance(part, np.ndarray)
+            }
             arrays |= {f"policy.{name}": tensor.numpy() for name, tensor in decoder.policy.state_dict().items()}
+        case NetworkAgent(network=network, brain=brain):
+            header |= {"kind": "network", "architecture": vars(network.architecture), "stacked": network.stacked}
+            header |= {"network": dataclasses.asdict(network.settings), "brain": brain and _described(brain)}
+            arrays |= {f"policy.{name}": tensor.numpy() for name, tensor in network.state_dict().items()}
         case ConstantAgent(action=action):
             header |= {"kind": "constant", "action": action}
         case RandomAgent(seed=seed):
@@ -53,6 +68,10 @@ def save(agent: Agent, folder: str | os.PathLike[str]) -> Path:
     return partial.replace(path)
 
 
+def _described(environment: Environment) -> dict[str, Any]:
+    return {name: getattr(environment, name) for name in ("env_id", "world", "settings", "fingerprint")}
+
+
 def load(folder: str | os.PathLike[str], **settings: Any) -> Agent:
     """Open a run's folder, or its checkpoint file.
 
@@ -61,16 +80,11 @@ def load(folder: str | os.PathLike[str], **settings: Any) -> Agent:
     """
     path = Path(folder) if Path(folder).is_file() else Path(folder) / FILE_NAME
     header, arrays = _read(path)
-    supplied, world = split_settings(settings)
-    stored = Environment(**header["environment"])
-    environment = dataclasses.replace(stored, world=stored.world | world, supplied=supplied)
-    # Gymnasium imports whatever module an id names before a colon.
-    if ":" in environment.env_id:
-        environment = dataclasses.replace(environment, env_id=environment.env_id.rpartition(":")[2])
-    source = environment.keywords({}).get("connectome")
-    if "connectome" not in supplied and source not in (None, "synthetic") and not Path(str(source)).is_dir():
-        raise FileNotFoundError(f"{path} was trained on {source}, which is gone. Pass its new place as connectome=...")
-
+    if trained := header.get("trained_brain"):
+        settings.setdefault(
+            "brain", TrainedRNN(RNN(**trained["base"]), trained["graph_hash"], **_section(arrays, "brain."))
+        )
+    environment = _environment(header["environment"], settings, path)
     match header["kind"]:
         case "teacher":
             return TeacherAgent(environment)
@@ -78,13 +92,32 @@ def load(folder: str | os.PathLike[str], **settings: Any) -> Agent:
             return ConstantAgent(environment, header["action"])
         case "random":
             return RandomAgent(environment, header["seed"])
-    scaling = Scaling(**_section(arrays, "scaling."))
     architecture = Architecture(**header["architecture"] | {"hidden": tuple(header["architecture"]["hidden"])})
-    actions = environment.make_flock(1).action_space
+    weights = {name: torch.from_numpy(array) for name, array in _section(arrays, "policy.").items()}
+    flock = environment.make_flock(1)
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
-        decoder = Decoder.untrained(scaling, actions, header["algorithm"], architecture)
-    decoder.policy.load_state_dict({name: torch.from_numpy(a) for name, a in _section(arrays, "policy.").items()})
-    return DecoderAgent(environment, decoder)
+        if header["kind"] == "decoder":
+            scaling = Scaling(**_section(arrays, "scaling."), rows=header.get("rows"))
+            decoder = Decoder.untrained(scaling, flock.action_space, header["algorithm"], architecture)
+            decoder.policy.load_state_dict(weights)
+            return DecoderAgent(environment, decoder, header.get("brain_parameters", 0))
+        brain = _environment(header["brain"], settings, path) if header["brain"] else None
+        fields = header["network"] | {"windows": Windows(**header["network"]["windows"])}
+        kind = Plastic(**fields) if brain else Baseline(**fields | {"pretrained": False})  # its weights are here
+        network = Network(flock, kind, architecture, header["stacked"], brain.make_flock(1).pipeline if brain else None)
+        network.load_state_dict(weights)
+        return NetworkAgent(environment, network, brain)
+
+
+def _environment(stored: dict[str, Any], settings: dict[str, Any], path: Path) -> Environment:
+    supplied, world = split_settings(settings)
+    # Gymnasium imports whatever module an id names before a colon.
+    env_id = stored["env_id"].rpartition(":")[2]
+    environment = Environment(env_id, stored["world"] | world, stored["settings"], stored["fingerprint"], supplied)
+    source = environment.keywords({}).get("connectome")
+    if "connectome" not in supplied and source is not None and not can_be_found(source):
+        raise FileNotFoundError(f"{path} was trained on {source}, which is gone. Pass its new place as connectome=...")
+    return environment
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -1,15 +1,17 @@
 """Playing held-out episodes, with or without an ablation."""
 
 import functools
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from fly_gym.names import choose
 from fly_gym.vector import take_rows
-from policies.agent import Agent
+from policies.agent import Agent, Turn
 
 ABLATIONS = {
     "zeroed": "every trace reads 0",
@@ -26,6 +28,14 @@ class Episode:
     steps: int
     info: dict[str, Any]
     """That of the last step."""
+
+
+class Moment(NamedTuple):
+    step: int
+    observation: Any
+    reward: float
+    ended: bool
+    info: dict[str, Any]
 
 
 def evaluate(
@@ -53,12 +63,13 @@ def evaluate(
     playing: dict[int, tuple[int, int]] = {}  # fly to (position, seed)
     rewards, lengths = np.zeros(len(flock)), np.zeros(len(flock), int)
     actions: dict[int, Any] = {}
+    states = np.zeros((len(flock), agent.state_size), np.float32)
     while waiting or playing:
         restart = {}
         for fly in range(len(flock)):
             if fly not in playing and waiting:
                 playing[fly] = waiting.pop()
-                restart[fly], rewards[fly], lengths[fly] = playing[fly][1], 0, -1
+                restart[fly], rewards[fly], lengths[fly], states[fly] = playing[fly][1], 0, -1, 0
         flies = sorted(playing)
         steps = flock.step([actions.get(fly) for fly in flies], restart, flies)
         rewards[flies] += steps.rewards
@@ -75,6 +86,23 @@ def evaluate(
             elif ablation == "permuted":
                 seen = seen[..., order]
             going = sorted(playing)
-            actions = dict(zip(going, agent.act(seen, functools.partial(flock.teacher_actions, going)), strict=True))
+            teach = functools.partial(flock.teacher_actions, going)
+            chosen, after = agent.act(Turn(seen, teach, flock.action_masks(going), True, states[going]))
+            if agent.state_size:
+                states[going] = after
+            actions = dict(zip(going, chosen, strict=True))
     flock.close()
     return [episodes[position] for position in sorted(episodes)]
+
+
+def play(agent: Agent, env: gymnasium.Env, seed: int | None, most_steps: int | None = None) -> Iterator[Moment]:
+    """One episode in one environment. It pauses after the reset and after each step, for a look at the brain."""
+    (observation, info), reward, ended, state = env.reset(seed=seed), 0.0, False, None
+    for step in itertools.count():
+        yield Moment(step, observation, float(reward), ended, info)
+        if ended or step == most_steps:
+            return
+        masks = env.get_wrapper_attr("action_masks")() if env.has_wrapper_attr("action_masks") else None
+        action, state = agent.predict(observation, state, action_masks=masks)
+        observation, reward, terminated, truncated, info = env.step(action)  # type: ignore[assignment]
+        ended = terminated or truncated

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from gymnasium.spaces import Box
+from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 LIMIT = 10.0  # standard deviations
 _QUIET = 0.05  # of the typical deviation: a cell that barely moved in the sample is not blown up when it does
@@ -19,9 +21,12 @@ class Scaling:
     gain: np.ndarray
     rotation: np.ndarray | None = None
     """(numbers, components)."""
+    rows: int | None = None
+    """If set, an observation has this many rows of those numbers, and all are scaled alike."""
 
     @classmethod
-    def fit(cls, observations: np.ndarray, components: int | None = None) -> "Scaling":
+    def fit(cls, observations: np.ndarray, components: int | None = None, rows: int | None = None) -> "Scaling":
+        """With `rows`, `observations` holds single rows."""
         flat = observations.reshape(len(observations), -1).astype(np.float64)
         mean, deviation = flat.mean(axis=0), flat.std(axis=0)
         varying = deviation[deviation > 1e-7]
@@ -29,18 +34,21 @@ class Scaling:
         rotation = None
         if components is not None and components < len(mean):
             standard = (flat - mean) * gain
-            variances, directions = np.linalg.eigh(standard.T @ standard / len(flat))
-            rotation = (directions[:, -components:] / np.sqrt(variances[-components:] + _WEAK)).astype(np.float32)
-        return cls(mean.astype(np.float32), gain.astype(np.float32), rotation)
+            leading = (len(mean) - components, len(mean) - 1)
+            with threadpool_limits(1):  # so that the result does not depend on the number of cores
+                variances, directions = linalg.eigh(standard.T @ standard / len(flat), subset_by_index=leading)
+            rotation = (directions / np.sqrt(variances + _WEAK)).astype(np.float32)
+        return cls(mean.astype(np.float32), gain.astype(np.float32), rotation, rows)
 
     @property
     def space(self) -> Box:
         size = len(self.mean) if self.rotation is None else self.rotation.shape[1]
-        return Box(-LIMIT, LIMIT, (size,), np.float32)
+        return Box(-LIMIT, LIMIT, (size,) if self.rows is None else (self.rows, size), np.float32)
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
-        """(batch, ...) to (batch, size)."""
-        scaled = (observations.reshape(len(observations), -1).astype(np.float32) - self.mean) * self.gain
+        """(batch, ...) to (batch, size), or to (batch, rows, size)."""
+        shape = (len(observations), -1) if self.rows is None else (len(observations), self.rows, -1)
+        scaled = (observations.reshape(shape).astype(np.float32, copy=False) - self.mean) * self.gain
         if self.rotation is not None:
             # In torch, because the threads of NumPy's BLAS would go on spinning while the brain needs the cores.
             scaled = (torch.from_numpy(scaled) @ torch.from_numpy(self.rotation)).numpy()

@@ -1,8 +1,8 @@
-"""One entry point for every trainer."""
+"""One entry point for every trainer and every kind of network."""
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +10,39 @@ import torch
 from rich.console import Console
 from rich.progress import Progress
 
+from fly_gym import get_threads
 from fly_gym.flock import Flock
 from fly_gym.names import choose
-from fly_gym.registry import make_flock
-from fly_gym.settings import plain, split_settings
-from policies.agent import DecoderAgent, Environment
+from fly_gym.registry import WORLDS, make_flock
+from fly_gym.settings import DIRECT, plain, split_settings
+from policies.agent import DecoderAgent, Environment, NetworkAgent
+from policies.baselines import KINDS, Baseline, units_for
 from policies.checkpoint import FILE_NAME, save
+from policies.clip import log_clip
 from policies.curves import Curves
-from policies.dagger import DAgger, run_dagger
+from policies.dagger import DAgger, check_teacher, run_dagger
 from policies.decoder import ALGORITHMS, Architecture, Decoder, torch_threads
-from policies.reinforcement import check_actions, run_algorithm
+from policies.dopamine import Dopamine, check_dopamine, run_dopamine
+from policies.imitation import DecoderLearner
+from policies.network import Network, NetworkLearner
+from policies.plastic import Plastic, PlasticLearner, connectome_of
+from policies.reinforcement import Reinforcement, check_algorithm
 from policies.seeds import training_seed
+from policies.trainable import PARTS
 
 _FEWEST_STEPS_A_FLY = 10
 WARM_START = "dagger+ppo"
-TRAINERS = dict.fromkeys(["dagger", WARM_START, *ALGORITHMS])
+TRAINERS = dict.fromkeys(["dagger", WARM_START, "dopamine", *ALGORITHMS])
+NETWORKS: dict[str, Baseline | Plastic] = {
+    "plastic": Plastic(),
+    "excitability": Plastic(train=PARTS[1:]),
+    **{kind: Baseline(kind) for kind in KINDS},
+}
+_NETWORK_TRAINERS = ("dagger", "ppo", "maskable-ppo", "a2c")
 
 # Where stable-baselines3's defaults, made for a single environment, do not suit a batch of 32.
 _BATCH_DEFAULTS: dict[str, dict[str, Any]] = {
-    "ppo": {"n_steps": 64, "batch_size": 256},
+    **{name: {"n_steps": 64, "batch_size": 256} for name in ("ppo", "maskable-ppo")},
     WARM_START: {
         "n_steps": 64,
         "batch_size": 512,
@@ -52,6 +66,8 @@ class Training:
     """The part of the budget that `"dagger+ppo"` gives to DAgger."""
     algorithms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Constructor keywords by trainer. `"anneal": True` lowers the given `learning_rate` linearly to 0."""
+    world: Mapping[str, Any] = field(default_factory=dict)
+    """Keywords of the world that hold only in training, such as `eye_dropout`."""
 
 
 def train(
@@ -62,49 +78,146 @@ def train(
     out: str | os.PathLike[str] | None = None,
     training: Training | None = None,
     on_frames: Callable[[int], object] | None = None,
+    *,
+    network: str | Baseline | Plastic | None = None,
+    device: str = "cpu",
     **keywords: Any,
-) -> DecoderAgent:
-    """Train a decoder on at most `steps` frames. Other keywords are `fly_gym.Settings`, or else the world's own.
+) -> DecoderAgent | NetworkAgent:
+    """Train on at most `steps` frames. Other keywords are `fly_gym.Settings`, or else the world's own.
 
-    The folder `out` gets the checkpoint and the curves. `on_frames(count)` takes the place of the progress bar.
+    Only a decoder trains, unless `network` names more. The folder `out` gets the checkpoint and the curves.
+    `on_frames(count)` takes the place of the progress bar.
     """
-    choose("trainer", trainer, TRAINERS)
-    training = training or Training()
-    if steps < _FEWEST_STEPS_A_FLY * training.flies:
-        raise ValueError(
-            f"{training.flies} flies need at least {_FEWEST_STEPS_A_FLY * training.flies} steps, not {steps}."
-        )
     folder = None if out is None else Path(out)
     if folder is not None:
         if (folder / FILE_NAME).exists():
             raise FileExistsError(f"{folder} already holds a trained agent. Choose another folder, or delete that one.")
         plain(split_settings(keywords)[1])  # what cannot be saved should fail before the training, not after it
-    first_seed = training_seed(seed)
-    flock = make_flock(env_id, training.flies, **keywords)
-    check_actions(trainer, flock.action_space)
-    if flock.observation_space.shape is None:
-        raise ValueError("A decoder reads one array, and these senses are several. Choose a brain, or brain='direct'.")
-    with Progress(console=Console(stderr=True), transient=True, disable=on_frames is not None) as bar, torch_threads(1):
-        task = bar.add_task(trainer, total=steps)
-        curves = Curves(folder, on_frames or (lambda frames: bar.advance(task, frames)))
+    with torch.random.fork_rng(devices=[]):
+        training_seed(seed)
         torch.manual_seed(seed)
-        try:
-            decoder = _run(trainer, flock, steps, training, first_seed, curves)
-        finally:
-            curves.logger.close()
-            flock.close()
-    agent = DecoderAgent(Environment.of(env_id, keywords, flock.pipeline), decoder)
+        job = Job(env_id, trainer, steps, training or Training(), network, device, keywords)
+        with Progress(console=Console(stderr=True), transient=True, disable=on_frames is not None) as bar:
+            task = bar.add_task(trainer, total=steps)
+            curves = Curves(folder, on_frames or (lambda frames: bar.advance(task, frames)))
+            try:
+                agent = job.run(training_seed(seed), curves)
+            finally:
+                curves.logger.close()
     if folder is not None:
         save(agent, folder)
+        if env_id in WORLDS:
+            log_clip(agent, folder, curves.frames)
     return agent
 
 
-def _run(trainer: str, flock: Flock, steps: int, training: Training, first_seed: int, curves: Curves) -> Decoder:
-    options = _BATCH_DEFAULTS.get(trainer, {}) | dict(training.algorithms.get(trainer, {}))
-    if trainer in ALGORITHMS:
-        return run_algorithm(flock, steps, trainer, options, training.architecture, first_seed, curves)
-    taught = steps if trainer == "dagger" else round(steps * training.warm_start_share)
-    decoder = run_dagger(flock, taught, training.dagger, training.architecture, first_seed, curves)
-    if trainer == "dagger":
-        return decoder
-    return run_algorithm(flock, steps - taught, "ppo", options, training.architecture, first_seed, curves, decoder)
+class Job:
+    """A training run, ready to start. Making one refuses any pairing that makes no sense."""
+
+    def __init__(
+        self,
+        env_id: str,
+        trainer: str,
+        steps: int,
+        training: Training,
+        network: str | Baseline | Plastic | None,
+        device: str,
+        keywords: dict[str, Any],
+    ) -> None:
+        choose("trainer", trainer, TRAINERS)
+        if steps < _FEWEST_STEPS_A_FLY * training.flies:
+            raise ValueError(
+                f"Training needs at least {_FEWEST_STEPS_A_FLY} steps for each fly of the batch. Raise steps."
+            )
+        self._env_id, self._trainer, self._steps, self._training = env_id, trainer, steps, training
+        self._device = _checked_device(device)
+        self._settings = settings = choose("network", network, NETWORKS) if isinstance(network, str) else network
+        self._network: Network | None = None
+        self._brain: Environment | None = None
+        twin, self._brain_parameters = None, 0
+        if settings is not None:
+            if trainer not in _NETWORK_TRAINERS:
+                name = settings.kind if isinstance(settings, Baseline) else "A trainable connectome"
+                raise ValueError(f"{name} cannot be trained by {trainer}. Use one of: {', '.join(_NETWORK_TRAINERS)}.")
+            rnn = {"brain": keywords.get("brain") or "rnn"} if isinstance(settings, Plastic) else {"brain": "rnn"}
+            if isinstance(settings, Plastic) or (settings.kind == "gru" and settings.units is None):
+                twin = make_flock(env_id, 1, **keywords | rnn).pipeline
+                parts = settings.train if isinstance(settings, Plastic) else PARTS
+                size = sum(part.numel() for part in connectome_of(twin, parts).parameters() if part.requires_grad)
+                self._brain_parameters = size
+                if isinstance(settings, Baseline) and twin.pathway is not None:
+                    settings = replace(settings, units=units_for(size, twin.pathway.n_features))
+                elif trainer != "dagger":
+                    self._brain = Environment.of(env_id, keywords | rnn, twin)
+            sees_senses = isinstance(settings, Baseline) and settings.kind != "gru"
+            whole = isinstance(settings, Baseline) or trainer != "dagger"
+            keywords = keywords | ({"brain": None if sees_senses else DIRECT} if whole else rnn)
+        self._keywords = keywords
+        self._flock = flock = make_flock(env_id, training.flies, **keywords | dict(training.world))
+        if settings is not None and whole:
+            self._network = Network(flock, settings, training.architecture, trainer != "dagger", twin)
+        elif flock.observation_space.shape is None:
+            raise ValueError(
+                "A decoder reads one array, and these senses are several. Choose a brain, or brain='direct'."
+            )
+        check_algorithm(trainer, flock)
+        if trainer in ("dagger", WARM_START):
+            check_teacher(flock)
+        if trainer == "dopamine":
+            check_dopamine(flock)
+
+    def run(self, first_seed: int, curves: Curves) -> DecoderAgent | NetworkAgent:
+        flock, network = self._flock, self._network
+        try:
+            with torch_threads(get_threads() if isinstance(self._settings, Baseline) else 1):
+                if network is None:
+                    decoder = self._decoder(flock, first_seed, curves)
+                elif self._trainer == "dagger":
+                    learner = NetworkLearner(network, self._memory_frames, self._device)
+                    run_dagger(flock, self._steps, self._training.dagger, learner, first_seed, curves)
+                else:
+                    self._reinforcement(self._steps, first_seed, curves).network(network)
+        finally:
+            flock.close()
+        keywords, pipeline = self._keywords, flock.pipeline
+        if network is not None:
+            return NetworkAgent(Environment.of(self._env_id, keywords, pipeline), network.cpu(), self._brain)
+        if self._settings is not None and pipeline.brain is not None:
+            keywords = keywords | {"brain": pipeline.brain.model}
+            pipeline = make_flock(self._env_id, 1, **keywords).pipeline
+        return DecoderAgent(Environment.of(self._env_id, keywords, pipeline), decoder, self._brain_parameters)
+
+    @property
+    def _memory_frames(self) -> int:
+        return min(self._steps, self._training.dagger.memory_frames)
+
+    def _reinforcement(self, steps: int, first_seed: int, curves: Curves) -> Reinforcement:
+        options = _BATCH_DEFAULTS.get(self._trainer, {}) | dict(self._training.algorithms.get(self._trainer, {}))
+        algorithm = "ppo" if self._trainer == WARM_START else self._trainer
+        return Reinforcement(self._flock, steps, algorithm, options, first_seed, curves, self._device)
+
+    def _decoder(self, flock: Flock, first_seed: int, curves: Curves) -> Decoder:
+        steps, training = self._steps, self._training
+        if self._trainer == "dopamine":
+            return run_dopamine(flock, steps, Dopamine(**training.algorithms.get("dopamine", {})), first_seed, curves)
+        if self._trainer in ALGORITHMS:
+            return self._reinforcement(steps, first_seed, curves).decoder(training.architecture)
+        taught = steps if self._trainer == "dagger" else round(steps * training.warm_start_share)
+        inner = DecoderLearner(flock, training.dagger, training.architecture, self._memory_frames, self._device)
+        learner: Any = inner
+        if isinstance(self._settings, Plastic):
+            rounds = min(training.dagger.rounds, steps // len(flock))
+            learner = PlasticLearner(flock.pipeline, inner, self._settings, self._memory_frames, rounds, self._device)
+        run_dagger(flock, taught, training.dagger, learner, first_seed, curves)
+        assert inner.decoder is not None
+        if self._trainer == "dagger":
+            return inner.decoder
+        return self._reinforcement(steps - taught, first_seed, curves).decoder(training.architecture, inner.decoder)
+
+
+def _checked_device(name: str) -> torch.device:
+    kind, _, index = name.partition(":")
+    choose("device", kind, dict.fromkeys(("cpu", "cuda")))
+    if kind == "cuda" and not ((index or "0").isdecimal() and int(index or 0) < torch.cuda.device_count()):
+        raise ValueError(f"torch finds no device {name!r}. Install a CUDA build of torch, or use the CPU.")
+    return torch.device(name)

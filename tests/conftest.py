@@ -1,5 +1,7 @@
 import gzip
 import os
+import urllib.request
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,19 @@ FIRST_ID = 720575940600000001  # 18 digits, and odd, so that a float would chang
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["FLY_GYM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """No test may reach a real release."""
+    opened = urllib.request.urlopen
+
+    def guarded(request, **options):
+        assert request.full_url.startswith("http://127.0.0.1:"), f"a test asked for {request.full_url}"
+        return opened(request, **options)
+
+    monkeypatch.setattr(urllib.request, "urlopen", guarded)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
 @pytest.fixture(scope="session")
@@ -96,4 +111,12 @@ def write_codex(folder, edit=lambda table, text: text):
         text = edit(table, "\n".join(lines).format(*range(FIRST_ID, FIRST_ID + 6)) + "\n")
         if text is not None:
             (folder / f"{table}.csv.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scrabble_data():
+    folder = Path(os.environ.get("FLY_GYM_FLYWIRE", "unset")).parent
+    if not all((folder / name).exists() for name in ("scrabblr-games.tar.gz", "enable1.txt")):
+        pytest.skip("put scrabblr-games.tar.gz and enable1.txt beside the folder that FLY_GYM_FLYWIRE names")
     return folder

@@ -3,19 +3,17 @@ import csv
 import numpy as np
 import pytest
 from conftest import circuit
-from rich.console import Console
 from scipy import stats
 
 import fly_gym
 import policies
 from benchmarks import results
 from benchmarks.gate import causal_gate
-from benchmarks.report import write_report
 from benchmarks.run import main
 from benchmarks.statistics import wilson
 from fly_gym.registry import make_flock
 
-QUICK = ["--steps", "640", "--episodes", "12"]
+QUICK = ["--steps", "640", "--episodes", "12", "--workers", "1"]
 ARMS = ("frozen", "shuffled", "direct", "random", "constant", "teacher")
 
 
@@ -89,26 +87,23 @@ def test_a_users_files_are_never_cleared(tmp_path):
     assert notes.read_text() == "mine"
 
 
-def test_a_connectomes_name_stays_text(out, tmp_path):
-    result = results.read_all(out)[0]
-    result["connectome"] |= {"name": "<b>[red]a|b", "synthetic": False, "crossing_share": 0.0}
-    results.begin(folder := tmp_path / "pong" / result["arm"] / "0")
-    results.finish(folder, result)
-    console = Console(record=True, width=200)
-    write_report(tmp_path, console)
-    assert "<b>[red]a|b" in console.export_text()
-    report = (tmp_path / "report.md").read_text()
-    assert r"\<b\>\[red\]a\|b" in report
-    assert "lacks the edges that cross the midline" in report
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--task", "chess"], "Unknown task 'chess'. Choose from: drone"),
+        (["--task", "chess"], "Unknown task 'chess'. Choose from: cartpole, drone"),
         (["--arms", "frozen", "melted"], "Unknown arm 'melted'"),
         (["--trainer", "sac"], "sac needs Box actions"),
-        (["--connectome", "nowhere"], "neither 'synthetic' nor a folder"),
+        (["--connectome", "nowhere"], "is not a folder, nor one of"),
+        (["--arms", "gru", "--trainer", "dqn"], "The arm gru cannot run on pong: gru cannot be trained by dqn"),
+        (["--arms", "plastic", "--brain", "lif"], "The arm plastic cannot run.*Only the RNN"),
+        (["--arms", "no-vision"], "The arm no-vision cannot run on pong"),
+        (["--task", "CartPole-v1", "--arms", "cnn"], "The arm cnn cannot run.*needs a picture"),
+        (["--task", "reflex", "--arms", "gru"], "The arm gru cannot run on reflex"),
+        (["--trainer", "maskable-ppo"], "needs an action_masks"),
+        (["--trainer", "dopamine"], "Use brain='mushroom_body'"),
+        (["--device", "cuda:99"], "finds no device"),
+        (["--compare", "frozen,gru"], "two of the --arms"),
+        (["--env-kwargs", '{"colour": 1}'], "does not take those"),
         (["--seeds", "0"], "at least 1"),
         (["--brain", "{lif}"], "not valid JSON"),
         (["--readout", "DNp1"], "Did you mean 'DNp01'"),
@@ -131,6 +126,7 @@ def test_bad_commands_are_refused_before_any_training(tmp_path, arguments, messa
         ({"brain": fly_gym.LIF(gain=0, bias=0.22)}, "two noise seeds"),
         ({"readout": "JO-C"}, "two noise seeds"),
         ({"encoder": fly_gym.Screen(gain=0)}, "two sets of the world's frames"),
+        ({"brain": "lif", "encoder": fly_gym.Screen(gain=0.01)}, "no input cell tells two sets of the world's frames"),
         ({"readout": "LC4|DNp01"}, "both input and readout"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 from conftest import FIRST_ID, write_codex
 
 from fly_gym import load_connectome
-from fly_gym.connectome import cache
+from fly_gym.connectome.cache import cached_graph
 
 
 def test_a_codex_folder_is_read(tmp_path):
@@ -29,6 +29,8 @@ def test_a_codex_folder_is_read(tmp_path):
         lambda text: "\ufeff" + text,
         lambda text: text.replace("\n", "\n\n"),
         lambda text: text.rstrip(),
+        lambda text: "Exported from Codex\n\n" + text.replace(",", ";").replace("a; b", "a, b"),
+        lambda text: text.replace(",left", ",L").replace(",right", ",R").replace("optic", "Optic"),
         lambda text: text.replace("root_id,", "Root_ID, "),
         lambda text: text.replace("left", "Left ").replace("ACH", "ach"),
     ],
@@ -54,11 +56,15 @@ def test_unzipped_files_give_the_same_graph(tmp_path):
         ("connections", lambda text: None, "lacks connections.csv.gz"),
         ("connections", lambda text: text.replace(str(FIRST_ID), "7.20576E+17"), "connections.csv.gz.*7.20576E"),
         ("connections", lambda text: text.replace(str(FIRST_ID), "12"), "cell 12, which is not among"),
-        ("connections", lambda text: text.replace(",20,", ",,"), "no syn_count in data row 4"),
+        ("connections", lambda text: text.replace(",20,", ",,"), "row 5: its syn_count is missing"),
         ("connections", lambda text: text.replace(",20,", ",2.5,"), "connections.csv.gz.*2.5"),
         ("connections", lambda text: text.splitlines()[0] + "\n", "has no rows"),
-        ("neurons", lambda text: text.replace(",", ";"), "neurons.csv.gz has no column root_id.*reads .root_id;"),
-        ("neurons", lambda text: text.replace("GLUT", "XYZ"), "nt_type 'xyz'"),
+        (
+            "neurons",
+            lambda text: text.replace("root_id", "cell"),
+            "neurons.csv.gz has no column named root_id.*reads .cell,",
+        ),
+        ("neurons", lambda text: text.replace("GLUT", "XYZ"), "row 3: the nt_type 'XYZ'"),
         ("classification", lambda text: text.rsplit("\n", 2)[0], "no row for the neuron"),
         ("coordinates", lambda text: text.replace("300", ""), "not of the form"),
         ("consolidated_cell_types", lambda text: text.replace("7205", "7105"), "not among the neurons"),
@@ -78,7 +84,7 @@ def test_a_truncated_download_is_refused(tmp_path):
 
 
 def test_an_unknown_name_never_falls_back_to_synthetic():
-    with pytest.raises(FileNotFoundError, match="neither 'synthetic' nor a folder"):
+    with pytest.raises(FileNotFoundError, match=r"not a folder.*Did you mean 'flywire'"):
         load_connectome("flywyre")
 
 
@@ -88,7 +94,7 @@ def test_a_changed_file_is_read_again(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:-1] + b"\x01", lambda data: b""])
-@pytest.mark.parametrize("file", ["synapses.npy", "position_nm.npy", "side.npy", "graph.json"])
+@pytest.mark.parametrize("file", ["synapses.npy", "position_nm.npy", "side.npy", "entry.json"])
 def test_the_cache_is_mapped_and_rebuilt_when_damaged(tmp_path, monkeypatch, synthetic, file, damage):
     monkeypatch.setenv("FLY_GYM_CACHE", str(tmp_path))
     conversions = []
@@ -97,10 +103,10 @@ def test_the_cache_is_mapped_and_rebuilt_when_damaged(tmp_path, monkeypatch, syn
         conversions.append(1)
         return synthetic
 
-    cache.cached("key", convert)
-    assert isinstance(cache.cached("key", convert).post.base, np.memmap)
+    cached_graph("key", convert)
+    assert isinstance(cached_graph("key", convert).post.base, np.memmap)
     assert len(conversions) == 1
     (path,) = tmp_path.glob(f"*/{file}")
     path.write_bytes(damage(path.read_bytes()))
-    assert cache.cached("key", convert).content_hash == synthetic.content_hash
+    assert cached_graph("key", convert).content_hash == synthetic.content_hash
     assert len(conversions) == 2

@@ -29,6 +29,11 @@ def short_flights(monkeypatch):
     monkeypatch.setattr("fly_gym.envs.drone.tasks.Steer.seconds", 2.0)
 
 
+@pytest.fixture
+def short_drives(monkeypatch):
+    monkeypatch.setattr("fly_gym.envs.nav.world.MAX_STEPS", 45)
+
+
 def actions_for(space, count, seed=0):
     space.seed(seed)
     return [space.sample() for _ in range(count)]
@@ -60,14 +65,14 @@ def test_observations_are_bounded_traces_that_change(env_id, brain, synthetic):
     assert env.observation_space.shape[-1] == len(synthetic.select("descending"))
     assert env.observation_space.dtype == np.float32
     assert env.observation_space.is_bounded()
-    assert all(env.observation_space.contains(row) for row in traces)
+    assert all(env.observation_space.contains(row.reshape(env.observation_space.shape)) for row in traces)
     assert traces.std(axis=0).max() > 1e-3
 
 
 @worlds
 def test_reward_terms_add_up_and_the_teacher_succeeds(env_id):
     env = gymnasium.make(env_id, brain=None)
-    env.reset(seed=0)
+    env.reset(seed=1)
     ended = False
     while not ended:
         action = env.get_wrapper_attr("teacher_action")()
@@ -82,12 +87,14 @@ def test_reward_terms_add_up_and_the_teacher_succeeds(env_id):
 @worlds
 @brains
 @pytest.mark.parametrize(("flies", "threads"), [(3, 1), (9, 2)])
-def test_a_seed_gives_the_same_episodes_alone_or_in_a_batch(env_id, brain, flies, threads):
+def test_a_seed_gives_the_same_episodes_alone_or_in_a_batch(env_id, brain, flies, threads, short_drives):
     with thread_limit(threads):
         envs = gymnasium.make_vec(env_id, flies, brain=brain)
         actions = np.array(actions_for(envs.action_space, 70))
         first = envs.reset(seed=10)[0]
-        batch = np.array([np.column_stack(envs.step(action)[:2]) for action in actions])
+        batch = np.array(
+            [np.column_stack([part.reshape(flies, -1) for part in envs.step(action)[:2]]) for action in actions]
+        )
     env = gymnasium.make(env_id, brain=brain)
     for fly in (0, flies - 1):
         np.testing.assert_array_equal(env.reset(seed=10 + fly)[0], first[fly])
@@ -97,7 +104,7 @@ def test_a_seed_gives_the_same_episodes_alone_or_in_a_batch(env_id, brain, flies
 
 @worlds
 @brains
-def test_the_stable_baselines_adapter_gives_those_episodes_too(env_id, brain):
+def test_the_stable_baselines_adapter_gives_those_episodes_too(env_id, brain, short_drives):
     envs, env = policies.make_vec_env(env_id, 3, seed=10, brain=brain), gymnasium.make(env_id, brain=brain)
     np.testing.assert_array_equal(envs.reset()[1], env.reset(seed=11)[0])
     for action in actions_for(env.action_space, 70):

@@ -3,7 +3,7 @@ import pytest
 from conftest import circuit, random_circuit, signed_matrix
 
 from fly_gym import RNN
-from fly_gym.brains.rnn import SETTLE_UPDATES
+from fly_gym.brains.rnn_kernel import SETTLE_UPDATES
 
 
 def reference(graph, model, currents, leak):

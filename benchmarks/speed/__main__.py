@@ -6,12 +6,12 @@ import sys
 import tyro
 from rich.console import Console
 
-from benchmarks.report import terminal_table
 from benchmarks.results import machine
 from benchmarks.speed import brains, drone, environments, loading
 from benchmarks.speed.timing import Row
 from fly_gym import load_connectome
 from fly_gym.names import choose
+from fly_gym.terminal import terminal_table
 
 SECTIONS = {
     "lif": brains.lif,

@@ -2,8 +2,9 @@
 
 from fly_gym.brains.brain import Brain, NeuronModel
 from fly_gym.brains.lif import LIF, LIFBrain
-from fly_gym.brains.rnn import RNN, RNNBrain
+from fly_gym.brains.mushroom_body import MushroomBody
+from fly_gym.brains.rnn import RNN, RNNBrain, TrainedRNN
 
-MODELS: dict[str, type[LIF] | type[RNN]] = {"lif": LIF, "rnn": RNN}
+MODELS: dict[str, type] = {"lif": LIF, "rnn": RNN, "mushroom_body": MushroomBody}
 
-__all__ = ["LIF", "MODELS", "RNN", "Brain", "LIFBrain", "NeuronModel", "RNNBrain"]
+__all__ = ["LIF", "MODELS", "RNN", "Brain", "LIFBrain", "MushroomBody", "NeuronModel", "RNNBrain", "TrainedRNN"]

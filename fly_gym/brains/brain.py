@@ -1,4 +1,4 @@
-"""What every neuron model shares: a batch of flies on one graph, with silencing and stimulation."""
+"""What every neuron model shares: a batch of flies on one graph, with lesions and stimulation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -31,6 +31,8 @@ class Brain(ABC):
         self.readout = graph.indices(readout)
         self._silenced = np.zeros(graph.n_neurons, bool)
         self._stimulus = np.zeros(graph.n_neurons, np.float32)
+        self._cut: np.ndarray | None = None
+        self._covered = np.zeros(len(self.inputs), bool)
 
     def reset(self, seeds: Sequence[int] | np.ndarray | int = 0, flies: Flies = None) -> None:
         """Put flies at rest. Each seed fixes one fly's noise; a single number `s` means `s, s + 1, ...`."""
@@ -53,13 +55,15 @@ class Brain(ABC):
             raise ValueError("A current is NaN or infinite. Check the observations and the encoder that made it.")
         if updates < 1:
             raise ValueError(f"A step needs at least one update, not {updates}.")
+        if self._covered.any():
+            currents = currents * ~self._covered
         traces = np.empty((len(chosen), len(self.readout)), np.float32)
         self._step(chosen, currents, updates, traces)
         return traces
 
     def traces(self, cells: Selector = "*") -> np.ndarray:
         """(flies, cells) the present traces of any population."""
-        return self._traces(self.graph.indices(cells))
+        return self.traces_at(self.graph.indices(cells))
 
     def silence(self, cells: Selector) -> None:
         """From now on these cells neither fire nor show a trace, in every fly and across resets."""
@@ -73,9 +77,26 @@ class Brain(ABC):
         self._stimulus[self.graph.indices(cells)] = current
         self._intervene()
 
+    def cut(self, edges: np.ndarray) -> None:
+        """From now on these edges carry nothing. It is a mask over the graph's, as `graph.signs[graph.pre] < 0`."""
+        if np.shape(edges) != (self.graph.n_edges,) or edges.dtype != bool:
+            raise ValueError(f"Give a Boolean for each of the {self.graph.n_edges:,} edges of brain.graph.")
+        self._cut = edges.copy() if self._cut is None else self._cut | edges
+        self._rewire()
+        self._intervene()
+
+    def cover(self, cells: Selector) -> None:
+        """From now on these input cells get no current from the senses. They still take part in the network."""
+        self._covered |= np.isin(self.inputs, self.graph.indices(cells))
+
     def restore(self, cells: Selector = "*") -> None:
-        """End the silencing and stimulation of these cells."""
+        """End whatever was done to these cells, and to the edges that they send."""
         chosen = self.graph.indices(cells)
+        self._covered &= ~np.isin(self.inputs, chosen)
+        if self._cut is not None:
+            still_cut = self._cut & ~np.isin(self.graph.pre, chosen)
+            self._cut = still_cut if still_cut.any() else None
+            self._rewire()
         self._silenced[chosen] = False
         self._stimulus[chosen] = 0
         self._intervene()
@@ -96,7 +117,12 @@ class Brain(ABC):
     def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None: ...
 
     @abstractmethod
-    def _traces(self, cells: np.ndarray) -> np.ndarray: ...
+    def traces_at(self, cells: np.ndarray) -> np.ndarray:
+        """`traces`, for positions in the graph that are already known."""
+
+    @abstractmethod
+    def _rewire(self) -> None:
+        """Act on a change to `_cut`. The weights of the other edges stay as they were scaled."""
 
     @abstractmethod
     def _intervene(self) -> None:

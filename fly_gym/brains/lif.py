@@ -11,8 +11,8 @@ comes within eight stationary deviations of threshold. Traces are likewise broug
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -23,7 +23,7 @@ from fly_gym.connectome import Connectome, Selector
 from fly_gym.keyed_random import GOLDEN, normal, scramble
 from fly_gym.threads import for_each
 
-MAX_NEURONS = 2**24  # an edge is one uint32: 24 bits of target and a signed byte of synapses
+_WING_POWER = ("DLMn*", "DVMn*")  # in flight they fire all the time
 _NOISE_DEVIATIONS = 8
 _BLOCK = 64  # cells tested against the threshold at once
 _LIKE_BLOCK = (0,) * _BLOCK
@@ -44,8 +44,11 @@ class LIF:
     trace_ticks: float = 40.0
     refractory_ticks: int = 0
     bias: float = 0.0
-    cell_bias: Mapping[str, float] = field(default_factory=dict)
-    """Further bias by population, as in `{"DNg02*": 0.85}`."""
+    cell_bias: Mapping[str, float] | None = None
+    """Further bias by population, as in `{"DNg02*": 0.85}`. `None` gives 0.85 to any wing power motor neurons."""
+
+    # Spikes need more current to start, and their traces more time to follow.
+    suggests: ClassVar = {"updates": 16, "screen": {"gain": 24.0}}
 
     def __post_init__(self) -> None:
         rules = {
@@ -56,7 +59,7 @@ class LIF:
             "trace_ticks": ("1 to 10,000", 1 <= self.trace_ticks <= 1e4),
             "refractory_ticks": ("a whole number from 0", self.refractory_ticks in range(10**6)),
             "bias": ("finite", math.isfinite(self.bias)),
-            "cell_bias": ("finite", all(map(math.isfinite, self.cell_bias.values()))),
+            "cell_bias": ("finite", all(map(math.isfinite, (self.cell_bias or {}).values()))),
         }
         for name, (rule, holds) in rules.items():
             if not holds:
@@ -75,12 +78,11 @@ class LIF:
 class _Edges(SharedTables):
     """Outgoing edges in memory order. `slot[cell]` is a cell's place in that order, and `cell[slot]` the reverse."""
 
-    def __init__(self, graph: Connectome) -> None:
-        if graph.n_neurons > MAX_NEURONS:
-            raise ValueError(f"The LIF takes at most {MAX_NEURONS:,} neurons. Cut a sub-circuit first.")
+    def __init__(self, graph: Connectome, cut: np.ndarray | None = None) -> None:
         self.cell = memory_order(graph)
         self.slot = np.argsort(self.cell).astype(np.uint32)
-        self.start, packed = _pack(graph.indptr, graph.post, graph.synapses, graph.signs, self.cell, self.slot)
+        synapses = graph.synapses if cut is None else graph.synapses * ~cut
+        self.start, packed = _pack(graph.indptr, graph.post, synapses, graph.signs, self.cell, self.slot)
         self.packed = simd.aligned(packed)
 
 
@@ -127,7 +129,12 @@ class LIFBrain(Brain):
 
     def __init__(self, model: LIF, graph: Connectome, flies: int, inputs: Selector | None, readout: Selector) -> None:
         super().__init__(graph, flies, inputs, readout)
-        self.model = model if model.gain is not None else replace(model, gain=graph.lif_gain)
+        powered = {cells: 0.85 for cells in _WING_POWER if graph.labels["cell_type"].matching(cells).any()}
+        self.model = replace(
+            model,
+            gain=graph.lif_gain if model.gain is None else model.gain,
+            cell_bias=powered if model.cell_bias is None else model.cell_bias,
+        )
         self._edges = _edges_of(graph)
         self._constants = _constants(self.model)
         self._input_slots = self._edges.slot[self.inputs]
@@ -177,15 +184,18 @@ class LIFBrain(Brain):
 
         for_each(run, len(flies))
 
-    def _traces(self, cells: np.ndarray) -> np.ndarray:
+    def traces_at(self, cells: np.ndarray) -> np.ndarray:
         traces = np.empty((self.n_flies, len(cells)), np.float32)
         for state, fly, row in zip(self._cells, self._flies, traces, strict=True):
             _read_traces(state, np.uint32(fly["tick"]), self._constants.trace_decay, self._edges.slot[cells], row)
         return traces
 
+    def _rewire(self) -> None:
+        self._edges = _edges_of(self.graph) if self._cut is None else _Edges(self.graph, self._cut)
+
     def _intervene(self) -> None:
         tonic = self._stimulus.copy()
-        for cells, bias in self.model.cell_bias.items():
+        for cells, bias in (self.model.cell_bias or {}).items():
             tonic[self.graph.indices(cells)] += bias
         self._tonic_slots, self._tonic = self._edges.slot[tonic != 0], tonic[tonic != 0]
         # A silenced cell sits at minus infinity, where no input can reach it and the kernel needs no test for it.

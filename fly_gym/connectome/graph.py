@@ -22,14 +22,20 @@ SIGNS = {
     "dopamine": 0,
     "octopamine": 0,
     "serotonin": 0,
+    "tyramine": 0,
+    "excitatory": 1,
+    "inhibitory": -1,
+    "modulatory": 0,
     "": 0,
 }
+MAX_NEURONS = 2**24  # the LIF packs a cell's index into 24 bits
+MAX_SYNAPSES_A_PAIR = 1_000_000
 ARRAYS = ("ids", "gaze_deg", "position_nm", "indptr", "post", "synapses")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Connectome:
-    """Neurons in order of id, and the edges that each one sends. Make one with `load_connectome` or `from_edges`."""
+    """Neurons in order of id, and the edges that each one sends. Get one from `load_connectome` or `from_...`."""
 
     ids: np.ndarray
     """(neurons,) int64, ascending."""
@@ -51,6 +57,10 @@ class Connectome:
     synthetic: bool = False
     lif_gain: float = 0.006
     """The voltage that one synapse adds in the LIF. It belongs to the data set, as releases detect more or fewer."""
+    inputs: tuple[str, ...] = ()
+    """Ids that the wrapper drives by default, in place of a fly's sensory cells."""
+    readout: tuple[str, ...] = ()
+    """Likewise in place of the descending neurons."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", MappingProxyType(dict(self.labels)))
@@ -58,54 +68,74 @@ class Connectome:
             array.flags.writeable = False
 
     @classmethod
+    def from_frames(cls, neurons: Any, edges: Any, **choices: Any) -> "Connectome":
+        """Build a graph from two data frames, with the columns that files may have. Keywords are `from_matrix`'s."""
+        from fly_gym.connectome.own_tables import read_own_tables
+
+        return read_own_tables(neurons, edges, **choices)
+
+    @classmethod
     def from_edges(
-        cls,
-        ids: Any,
-        pre: Any,
-        post: Any,
-        synapses: Any,
-        labels: Mapping[str, Iterable[str]],
-        *,
-        gaze_deg: np.ndarray | None = None,
-        position_nm: np.ndarray | None = None,
-        **description: Any,
+        cls, ids: Any, pre: Any, post: Any, synapses: Any, labels: Mapping[str, Iterable[str]], **choices: Any
     ) -> "Connectome":
-        """Build a graph from rows in any order. `pre` and `post` hold ids, and rows of the same pair are summed."""
+        """Build a graph from rows in any order. `pre` and `post` hold ids, and rows of the same pair are summed.
+
+        Keywords are `from_matrix`'s. Here a cell with no transmitter carries no current unless `unknown_sign` says so.
+        """
         ids, pre, post, synapses = (
             _integers(name, values)
             for name, values in (("ids", ids), ("pre", pre), ("post", post), ("synapses", synapses))
         )
-        n = len(ids)
-        order = np.argsort(ids)
-        ids = ids[order]
-        if n == 0:
-            raise ValueError("There are no neurons. A connectome needs at least one.")
-        if (repeated := ids[1:][ids[1:] == ids[:-1]]).size:
-            raise ValueError(f"The id {repeated[0]} appears twice. List each neuron once.")
         if (synapses < 1).any():
             raise ValueError(
                 f"Edge {np.argmax(synapses < 1) + 1} has {synapses[synapses < 1][0]} synapses. "
                 "Counts must be positive: the sign comes from the sender's transmitter."
             )
-        matrix = sparse.csr_array((synapses, (_positions(ids, pre), _positions(ids, post))), shape=(n, n))
-        if matrix.nnz and matrix.data.max() > 1_000_000:
-            raise ValueError(f"One pair has {matrix.data.max()} synapses; the limit is 1,000,000. Check that column.")
-        coded = {field: Labels(np.zeros(n, np.int32), ("",)) for field in FIELDS}
-        for field, values in labels.items():
-            choose("annotation", field, coded)
-            coded[field] = Labels.of(values)
-            if len(coded[field].codes) != n:
-                raise ValueError(f"{field} has {len(coded[field].codes)} labels for {n} neurons. Give one each.")
-        for transmitter in coded["transmitter"].names:
-            choose("transmitter", transmitter, SIGNS)
-        return cls(
-            ids=ids,
+        choices.setdefault("unknown_sign", 0)
+        order = _order_of(ids)
+        ends = [order[_positions(ids[order], end)].astype(np.int32) for end in (pre, post)]
+        matrix = sparse.csr_array((synapses, tuple(ends)), shape=(len(ids),) * 2)
+        return cls.from_matrix(matrix, ids, labels, **choices)
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        ids: Any = None,
+        labels: Mapping[str, Iterable[str]] | None = None,
+        *,
+        unknown_sign: int | None = None,
+        inputs: Selector | None = None,
+        readout: Selector | None = None,
+        gaze_deg: np.ndarray | None = None,
+        position_nm: np.ndarray | None = None,
+        **description: Any,
+    ) -> "Connectome":
+        """Build a graph from (pre, post) synapse counts, sparse or dense. The ids default to 0, 1, ...
+
+        If any sender lacks a transmitter, `unknown_sign` must say what it does: 1, -1, or 0 for nothing. `inputs` and
+        `readout` become the wrapper's defaults, for a graph that has no fly's annotations.
+        """
+        matrix = _counts(matrix)
+        n = matrix.shape[0]
+        ids = np.arange(n) if ids is None else _integers("ids", ids)
+        if ids.shape != (n,):
+            raise ValueError(f"There are {ids.size} ids for a matrix of {n} neurons. Give one each.")
+        order = _order_of(ids)
+        coded = _coded(labels or {}, n, np.diff(matrix.indptr) > 0, unknown_sign)
+        graph = cls(
+            ids=ids[order],
             labels={field: values.take(order) for field, values in coded.items()},
             gaze_deg=np.asarray(np.full((n, 2), np.nan) if gaze_deg is None else gaze_deg, np.float32)[order],
             position_nm=np.asarray(np.full((n, 3), np.nan) if position_nm is None else position_nm, np.float32)[order],
-            **_edge_arrays(matrix),
+            **_edge_arrays(matrix if (order == np.arange(n)).all() else matrix[order][:, order]),
             **description,
         )
+        if not 0 <= graph.lif_gain < np.inf:
+            raise ValueError(f"lif_gain must be finite and at least 0, not {graph.lif_gain}.")
+        ends = {"inputs": inputs, "readout": readout}
+        chosen: Any = {name: tuple(map(str, graph.select(cells))) for name, cells in ends.items() if cells is not None}
+        return dataclasses.replace(graph, **chosen)
 
     @property
     def n_neurons(self) -> int:
@@ -169,7 +199,7 @@ class Connectome:
 
     def with_edges(self, matrix: sparse.csr_array) -> "Connectome":
         """The same neurons, joined by a (pre, post) matrix of synapse counts."""
-        return dataclasses.replace(self, source=None, **_edge_arrays(matrix))
+        return dataclasses.replace(self, source=None, **_edge_arrays(matrix.copy()))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Connectome) and self._identity() == other._identity()
@@ -178,7 +208,7 @@ class Connectome:
         return hash(self.content_hash)
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.content_hash, self.name, self.source, self.synthetic, self.lif_gain
+        return self.content_hash, self.name, self.source, self.synthetic, self.lif_gain, self.inputs, self.readout
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Connectome":
         return self  # gymnasium.make deep-copies its arguments
@@ -199,6 +229,57 @@ def _integers(name: str, values: Any) -> np.ndarray:
     return array.astype(np.int64, copy=False)
 
 
+def _order_of(ids: np.ndarray) -> np.ndarray:
+    if not len(ids):
+        raise ValueError("There are no neurons. A connectome needs at least one.")
+    order = np.argsort(ids)
+    if (repeated := ids[order][1:][np.diff(ids[order]) == 0]).size:
+        raise ValueError(f"The id {repeated[0]} appears twice. List each neuron once.")
+    return order
+
+
+def _counts(given: Any) -> sparse.csr_array:
+    shape = np.shape(given)
+    if len(shape) != 2 or shape[0] != shape[1] or shape[0] > MAX_NEURONS:
+        raise ValueError(f"The matrix must be square, with at most {MAX_NEURONS:,} neurons, and is {shape}.")
+    matrix = sparse.csr_array(given, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    wrong = (matrix.data < 0) | (matrix.data > MAX_SYNAPSES_A_PAIR)
+    if matrix.dtype.kind == "f":
+        wrong |= matrix.data != np.round(matrix.data)
+    if wrong.any():
+        raise ValueError(
+            f"One pair has {matrix.data[wrong][0]} synapses. Counts are whole and positive, since the sign comes from "
+            f"the sender's transmitter, and the limit is {MAX_SYNAPSES_A_PAIR:,}."
+        )
+    return matrix
+
+
+def _coded(
+    labels: Mapping[str, Iterable[str]], n: int, sends: np.ndarray, unknown_sign: int | None
+) -> dict[str, Labels]:
+    coded = {field: Labels(np.zeros(n, np.int32), ("",)) for field in FIELDS}
+    for field, values in labels.items():
+        choose("annotation", field, coded)
+        coded[field] = Labels.of(values)
+        if len(coded[field].codes) != n:
+            raise ValueError(f"{field} has {len(coded[field].codes)} labels for {n} neurons. Give one each.")
+    for transmitter in coded["transmitter"].names:
+        choose("transmitter", transmitter, SIGNS)
+    unknown = coded["transmitter"].matching("")
+    if unknown_sign not in (None, -1, 0, 1) or (unknown_sign is None and (unknown & sends).any()):
+        raise ValueError(
+            f"{(unknown & sends).sum():,} neurons that send edges have no transmitter. Say what they do with "
+            'unknown_sign: 1 excites, -1 inhibits and 0 carries no current. In a folder, write {"unknown_sign": 1} in '
+            "connectome.json."
+        )
+    if unknown_sign:
+        chosen = "excitatory" if unknown_sign > 0 else "inhibitory"
+        coded["transmitter"] = Labels.of(np.where(unknown, chosen, coded["transmitter"].strings()))
+    return coded
+
+
 def _positions(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     found = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
     if (unknown := ids[found] != wanted).any():
@@ -214,6 +295,6 @@ def _edge_arrays(matrix: sparse.csr_array) -> dict[str, Any]:
     matrix.sum_duplicates()
     return {
         "indptr": matrix.indptr.astype(np.int64),
-        "post": matrix.indices.astype(np.int32),
-        "synapses": matrix.data.astype(np.int32),
+        "post": matrix.indices.astype(np.int32, copy=False),
+        "synapses": matrix.data.astype(np.int32, copy=False),
     }

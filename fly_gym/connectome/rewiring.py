@@ -1,4 +1,4 @@
-"""Null models: the same neurons and degrees, other partners."""
+"""Null models: the same neurons, other partners."""
 
 from collections.abc import Callable
 
@@ -31,23 +31,45 @@ SHUFFLES: dict[str, Callable[[Connectome], np.ndarray]] = {
     "shuffled-interior": _sides,
     "shuffled-within": _regions,
 }
-WIRINGS = {"real": None, **SHUFFLES}
+# Each of these draws new targets: this share of them uniformly, and the rest among a cell's neighbours on a ring.
+RANDOM_GRAPHS = {"smallworld": 0.1, "erdos-renyi": 1.0}
+WIRINGS = dict.fromkeys(["real", *SHUFFLES, *RANDOM_GRAPHS])
 
 
 def rewire(
-    graph: Connectome, wiring: str, seed: int = 0, *, inputs: Selector | None = None, readout: Selector | None = None
+    graph: Connectome,
+    wiring: str,
+    seed: int = 0,
+    *,
+    inputs: Selector | None = None,
+    readout: Selector | None = None,
+    layers: str | None = None,
 ) -> Connectome:
-    """Swap the targets of pairs of edges (Maslov and Sneppen 2002).
+    """Give edges new targets. Every cell keeps its out-degree and sign, and every weight stays with its sender.
 
-    Every cell keeps its in-degree, out-degree and sign, and every weight stays with its sender. No duplicate edge
-    and no new self-edge appears. `"shuffled-interior"` leaves alone the edges from `inputs` and those into `readout`.
+    No duplicate edge and no new self-edge appears. The shuffles swap the targets of pairs of edges (Maslov and Sneppen
+    2002), so they keep in-degrees too. `"shuffled-interior"` leaves alone the edges from `inputs` and those into
+    `readout`. With `layers`, the name of an annotation, a shuffled edge goes on joining the same two of its labels.
     """
-    grouping = choose("wiring", wiring, WIRINGS)
-    if grouping is None:
+    choose("wiring", wiring, WIRINGS)
+    if wiring == "real":
         return graph
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
         raise ValueError(f"The wiring seed must be a whole number from 0, not {seed!r}.")
-    groups = grouping(graph).astype(np.int64)
+    if wiring in RANDOM_GRAPHS:
+        post = _draw_targets(graph.indptr, RANDOM_GRAPHS[wiring], np.uint64(seed))
+    else:
+        groups = SHUFFLES[wiring](graph).astype(np.int64)
+        if layers is not None:
+            groups = groups * len(graph.labels[layers].names) + graph.labels[layers].codes
+        post = _shuffled_targets(graph, wiring, seed, groups, inputs, readout)
+    shape = (graph.n_neurons, graph.n_neurons)
+    return graph.with_edges(sparse.csr_array((graph.synapses, post, graph.indptr), shape=shape, copy=True))
+
+
+def _shuffled_targets(
+    graph: Connectome, wiring: str, seed: int, groups: np.ndarray, inputs: Selector | None, readout: Selector | None
+) -> np.ndarray:
     pre = graph.pre
     movable = np.arange(graph.n_edges)
     if wiring == "shuffled-interior":
@@ -62,13 +84,32 @@ def rewire(
     edges = movable[order].astype(np.uint32)
     post = graph.post.astype(np.uint32)
     _swap_targets(graph.indptr, post, np.column_stack([edges, pre[edges].astype(np.uint32)]), bounds, np.uint64(seed))
-    shape = (graph.n_neurons, graph.n_neurons)
-    return graph.with_edges(sparse.csr_array((graph.synapses, post, graph.indptr), shape=shape, copy=True))
+    return post
 
 
 def surviving_share(graph: Connectome, rewired: Connectome) -> float:
     """The share of the edges of `graph` that `rewired` has too."""
     return graph.matrix().astype(bool).multiply(rewired.matrix().astype(bool)).nnz / max(graph.n_edges, 1)
+
+
+@njit(cache=True, nogil=True)
+def _draw_targets(indptr: np.ndarray, random_share: float, seed: np.uint64) -> np.ndarray:
+    """Watts and Strogatz (1998), directed, on a ring that holds the cells in random order."""
+    size, key = len(indptr) - 1, scramble(seed + GOLDEN)
+    ring = np.argsort(np.array([scramble(key + np.uint64(cell) * GOLDEN) for cell in range(size)]))
+    key, post, taken_by = scramble(key), np.empty(indptr[-1], np.uint32), np.full(size, -1)
+    for place, pre in enumerate(ring):
+        degree = indptr[pre + 1] - indptr[pre]
+        taken_by[pre] = pre if degree < size else -1  # a cell that reaches every cell already has a self-edge
+        for rank in range(degree):
+            target = ring[(place + (rank // 2 + 1) * (1 - 2 * (rank % 2))) % size]
+            key += GOLDEN
+            redraw = uniform(scramble(key)) <= random_share
+            while redraw or taken_by[target] == pre:
+                key += GOLDEN
+                target, redraw = min(int(uniform(scramble(key)) * size), size - 1), False
+            post[indptr[pre] + rank], taken_by[target] = target, pre
+    return post
 
 
 @njit(cache=True, nogil=True)

@@ -20,6 +20,8 @@ class World(gymnasium.Env, ABC):
     """Encoders of its own, by name."""
     steps_in_parallel: ClassVar[bool] = False
     """Whether a step spends long enough outside the GIL for a batch to gain from threads."""
+    view_shape = (360, 480)
+    """The size of a ray-cast `render`. Set it before the first."""
 
     def __init__(self, render_mode: str | None) -> None:
         if render_mode is not None:
@@ -29,6 +31,14 @@ class World(gymnasium.Env, ABC):
     @abstractmethod
     def teacher_action(self) -> Any:
         """What an expert with privileged state would do now."""
+
+    @abstractmethod
+    def readings(self) -> dict[str, float]:
+        """The true state, by name, for recordings. No agent sees it."""
+
+    def eye_pictures(self) -> np.ndarray | None:
+        """(height, width, channels) what the left eye sees, and the right eye beside it, if the body has eyes."""
+        return None
 
 
 def checked_action(space: gymnasium.Space, action: Any) -> Any:

@@ -77,6 +77,12 @@ def spread_over_eyes(graph: Connectome, cells: np.ndarray) -> np.ndarray:
     return points
 
 
+def type_turns(graph: Connectome, cells: np.ndarray, seed: int | None) -> np.ndarray:
+    """Each cell's type, numbered from 0 in alphabetical order, or in an order that `seed` draws."""
+    types = np.unique(graph.labels["cell_type"].codes[cells], return_inverse=True)[1]
+    return types if seed is None else np.random.RandomState(seed).permutation(types.max() + 1)[types]
+
+
 def bilinear(points: np.ndarray, channel: np.ndarray, shape: tuple[int, int, int]) -> sparse.csr_array:
     """(cells, features) weights that read a flattened (channels, height, width) grid at one point for each cell.
 

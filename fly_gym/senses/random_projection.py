@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,24 +49,32 @@ class RandomProjection:
         n_features = size if isinstance(space, Discrete) else 2 * size
         if n_features > MAX_FEATURES:
             raise ValueError(f"{space} makes {n_features:,} features; the limit is {MAX_FEATURES:,}. Downsample it.")
-        projection = self._projection(len(cells), n_features)
+        projection = sparse_mixture(len(cells), n_features, self.fan_in, self.seed, self.gain)
         if isinstance(space, Discrete):
             return Pathway(self, _OneHot(space), projection, (0.0, 1.0))
-        fitted = self
-        if self.mean is None or self.deviation is None:
-            mean, deviation = _rollout_statistics(world)
-            fitted = dataclasses.replace(self, mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist()))
-        mean, deviation = np.array(fitted.mean), np.array(fitted.deviation)
-        if not (mean.shape == deviation.shape == (size,) and (deviation > 0).all()):
-            raise ValueError(f"mean and deviation need {size} numbers each for {space}, and deviations above 0.")
+        fitted, mean, deviation = with_scaling(self, world)
         return Pathway(fitted, _Standardised(mean, deviation), projection, (0.0, _LIMIT))
 
-    def _projection(self, cells: int, features: int) -> sparse.csr_array:
-        rng = np.random.RandomState(self.seed)  # frozen across NumPy versions, as checkpoints hold this matrix's hash
-        fan_in = max(self.fan_in, -(-features // cells))
-        columns = rng.permutation(np.arange(cells * fan_in) % features)
-        weights = self.gain * rng.uniform(0.5, 1.5, len(columns))
-        return sparse.csr_array((weights, (np.arange(len(columns)) // fan_in, columns)), shape=(cells, features))
+
+def sparse_mixture(cells: int, features: int, fan_in: int, seed: int, gain: float = 1.0) -> sparse.csr_array:
+    """(cells, features) weights around `gain`: `fan_in` for each cell, or more if a feature would be left out."""
+    rng = np.random.RandomState(seed)  # frozen across NumPy versions, as checkpoints hold this matrix's hash
+    fan_in = max(fan_in, -(-features // cells))
+    columns = rng.permutation(np.arange(cells * fan_in) % features)
+    weights = gain * rng.uniform(0.5, 1.5, len(columns))
+    return sparse.csr_array((weights, (np.arange(len(columns)) // fan_in, columns)), shape=(cells, features))
+
+
+def with_scaling(encoder: Any, world: gymnasium.Env) -> tuple[Any, np.ndarray, np.ndarray]:
+    """An encoder with its `mean` and `deviation` filled in from rollouts if it had none, and those two as arrays."""
+    if encoder.mean is None or encoder.deviation is None:
+        mean, deviation = _rollout_statistics(world)
+        encoder = dataclasses.replace(encoder, mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist()))
+    space, mean, deviation = world.observation_space, np.array(encoder.mean), np.array(encoder.deviation)
+    size = gymnasium.spaces.flatdim(space)
+    if not (mean.shape == deviation.shape == (size,) and (deviation > 0).all()):
+        raise ValueError(f"mean and deviation need {size} numbers each for {space}, and deviations above 0.")
+    return encoder, mean, deviation
 
 
 @dataclass(frozen=True)
@@ -97,13 +106,15 @@ def _rollout_statistics(world: gymnasium.Env) -> tuple[np.ndarray, np.ndarray]:
         ) from error
     world.unwrapped.render_mode = None if world.render_mode == "human" else world.render_mode
     world.action_space.seed(_ROLLOUT_SEED)
-    origin = np.ravel(world.reset(seed=_ROLLOUT_SEED)[0]).astype(np.float64)
+    space = world.observation_space
+    flat: Any = np.ravel if isinstance(space, Box) else functools.partial(gymnasium.spaces.flatten, space)
+    origin = flat(world.reset(seed=_ROLLOUT_SEED)[0]).astype(np.float64)
     total, squares = np.zeros((2, len(origin)))
     for _ in range(_ROLLOUT_STEPS):
         observation, _, terminated, truncated, _ = world.step(world.action_space.sample())
         if terminated or truncated:
             observation, _ = world.reset()
-        shifted = np.ravel(observation) - origin
+        shifted = flat(observation) - origin
         total += shifted
         squares += shifted**2
     if not np.isfinite(squares).all():

@@ -9,7 +9,7 @@ from numba import njit
 
 from fly_gym.connectome import Connectome
 from fly_gym.senses.encoder import Pathway
-from fly_gym.senses.grid import Blur, bilinear, luma, spread_over_eyes
+from fly_gym.senses.grid import Blur, bilinear, luma, spread_over_eyes, type_turns
 
 
 def is_picture(space: gymnasium.Space) -> bool:
@@ -31,6 +31,8 @@ class Screen:
     """Features are three maps of this many cells a side. Coarse maps suit the brain's wide receptive fields."""
     gain: float = 3.0
     """The current from a fully white grid cell."""
+    seed: int | None = None
+    """If set, the cell types take their turns in a shuffled order."""
 
     default_inputs = "visual_projection"
 
@@ -45,7 +47,7 @@ class Screen:
                 f"The screen encoder needs uint8 pictures of (height, width[, channels]), not {space}. "
                 "Use encoder='random'."
             )
-        types = np.unique(graph.labels["cell_type"].codes[cells], return_inverse=True)[1]
+        types = type_turns(graph, cells, self.seed)
         projection = self.gain * bilinear(spread_over_eyes(graph, cells), types % 3, (3, self.grid, self.grid))
         return Pathway(self, _Contrast(Blur(space.shape or (), (self.grid, self.grid))), projection, (0.0, 1.0))
 

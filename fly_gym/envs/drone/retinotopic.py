@@ -13,7 +13,7 @@ from fly_gym.connectome import Connectome
 from fly_gym.envs.drone import looming
 from fly_gym.envs.drone.cues import LOOM_TYPES
 from fly_gym.senses import Pathway
-from fly_gym.senses.grid import bilinear, luma, spread_over_eyes
+from fly_gym.senses.grid import bilinear, luma, spread_over_eyes, type_turns
 
 BRIGHT, DARK, LOOM = 0, 1, 2
 GRID = (3, 24)  # down, and across both eyes
@@ -33,12 +33,14 @@ class Retinotopic:
 
     gain: float = 1.0
     """The current from a grid cell that is fully on."""
+    seed: int | None = None
+    """If set, the cell types take their turns in a shuffled order."""
 
     default_inputs = "visual_projection"
 
     def wire(self, graph: Connectome, cells: np.ndarray, world: gymnasium.Env) -> Pathway:
         names = graph.labels["cell_type"].strings()[cells]
-        channel = np.where(np.unique(names, return_inverse=True)[1] % 2, BRIGHT, DARK)
+        channel = np.where(type_turns(graph, cells, self.seed) % 2, BRIGHT, DARK)
         channel[names == "LC10a"] = BRIGHT
         channel[np.isin(names, LOOM_TYPES.split("|"))] = LOOM
         projection = bilinear(spread_over_eyes(graph, cells), channel, (3, *GRID))

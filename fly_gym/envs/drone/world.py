@@ -10,12 +10,13 @@ from gymnasium.spaces import Box, Dict
 
 from fly_gym.envs.drone.arena import CONTROL_TICKS, STEP_S, Arena
 from fly_gym.envs.drone.cues import Cues
-from fly_gym.envs.drone.eyes import EYE_SHAPE, chase_camera, chase_view, eye_rays
+from fly_gym.envs.drone.eyes import EYE_SHAPE, eye_rays
 from fly_gym.envs.drone.retinotopic import Retinotopic
 from fly_gym.envs.drone.tasks import TASKS, Task
 from fly_gym.envs.world import World, checked_action
 from fly_gym.names import choose
 from fly_gym.senses.camera import Camera
+from fly_gym.senses.chase_view import ChaseView
 
 _MAX_SENSED_SPEED = 5.0
 _MIN_UPRIGHT = math.cos(1.2)
@@ -119,13 +120,24 @@ class DroneWorld(World):
     def teacher_action(self) -> np.ndarray:
         return np.zeros(4, np.float32) if self.arena.unstable else self.task.teach()
 
+    def readings(self) -> dict[str, float]:
+        arena = self.task.arena
+        places = {"": arena.position, "bright_": arena.bright, "dark_": arena.dark}
+        return {"yaw_rad": arena.yaw_rad} | {
+            f"{name}{axis}_m": float(place[k]) for name, place in places.items() for k, axis in enumerate("xyz")
+        }
+
+    def eye_pictures(self) -> np.ndarray:
+        return self._senses["eyes"]
+
     @cached_property
-    def _chase(self) -> Camera:
-        return chase_camera(self.arena)
+    def _chase(self) -> ChaseView:
+        return ChaseView(self.arena.model, self.view_shape, behind_m=0.4, above_m=0.16, pitch_rad=-0.1)
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        if self.task.arena.unstable:
-            return np.zeros(self._chase.shape, np.uint8)
-        return chase_view(self._chase, self.arena, self._senses["eyes"])
+        arena = self.task.arena
+        if arena.unstable:
+            return np.zeros(self._chase.camera.shape, np.uint8)
+        return self._chase.look(arena.model, arena.data, arena.position, arena.yaw_rad, self._senses["eyes"])

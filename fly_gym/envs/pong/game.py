@@ -48,11 +48,13 @@ class Game:
         x, slope, paddle_x = rng.uniform((0.15, -MAX_SLOPE, 0.15), (0.85, MAX_SLOPE, 0.85)).tolist()
         return cls(ball_x=x, ball_y=1.0, slope=slope, speed_y=-SERVE_SPEED, paddle_x=paddle_x, opponent_x=x)
 
-    def advance(self, action: int) -> Event:
+    def advance(self, action: int, opponent_action: int | None = None) -> Event:
         """Play one frame. The ball stops at a paddle's line for the rest of the frame in which it gets there."""
         limits = (PADDLE_HALF_WIDTH, 1 - PADDLE_HALF_WIDTH)
         self.paddle_x = _clip(self.paddle_x + (action - STAY) * PADDLE_SPEED, *limits)
         chase = _clip(self.ball_x - self.opponent_x, -OPPONENT_SPEED, OPPONENT_SPEED)
+        if opponent_action is not None:
+            chase = (opponent_action - STAY) * PADDLE_SPEED
         self.opponent_x = _clip(self.opponent_x + chase, *limits)
 
         y = _clip(self.ball_y + self.speed_y, 0.0, 1.0)

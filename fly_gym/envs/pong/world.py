@@ -27,6 +27,8 @@ class PongWorld(World):
         self.return_reward = float(return_reward)
         self.observation_space = Box(0, 255, (PIXELS, PIXELS, 1), np.uint8)
         self.action_space = Discrete(3)
+        self.opponent_action: int | None = None
+        """Set it to play the far paddle yourself."""
         self._game: Game | None = None
         self._returns = 0
 
@@ -44,7 +46,7 @@ class PongWorld(World):
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         game = self.game
-        event = game.advance(checked_action(self.action_space, action))
+        event = game.advance(checked_action(self.action_space, action), self.opponent_action)
         self._returns += event == "returned"
         point, returned = _POINT_REWARDS.get(event, 0.0), self.return_reward * (event == "returned")
         info: dict[str, Any] = {"reward_point": point, "reward_return": returned}
@@ -54,6 +56,12 @@ class PongWorld(World):
 
     def teacher_action(self) -> int:
         return teach(self.game)
+
+    def readings(self) -> dict[str, float]:
+        return dict(vars(self.game))
+
+    def eye_pictures(self) -> np.ndarray:
+        return draw(self.game, PIXELS)
 
     def render(self) -> Any:
         return draw(self.game, _RENDER_PIXELS).repeat(3, axis=2) if self.render_mode else None

@@ -1,0 +1,245 @@
+"""The rate model through time, forward and backward. It keeps each update's rates, and nothing for each edge and fly.
+
+With `g` the gradient of the new rates, an update's backward pass is
+
+    d = g * leak * f'(u)        g_old = (1 - leak) * g + W^T d        dW[post, pre] = sum over flies of d[post] * h[pre]
+"""
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from fly_gym import simd
+from fly_gym.brains import rnn_kernel
+from fly_gym.brains.brain import SharedTables, memory_order
+from fly_gym.brains.rnn import RNN
+from fly_gym.brains.rnn_kernel import GROUP, LOOK_AHEAD, Edges, Spares, width_for
+from fly_gym.connectome import Connectome
+from fly_gym.threads import for_each, get_threads
+
+_FOUR = (0,) * GROUP
+
+
+class Layout(SharedTables):
+    """A graph laid out for both directions. Weights follow the entries of `model.weights(graph)`."""
+
+    def __init__(self, model: RNN, graph: Connectome, inputs: np.ndarray, readout: np.ndarray) -> None:
+        self.tanh, self.inputs = model.activation == "tanh", inputs
+        self.matrix, self.incoming = model.weights(graph), model.edges(graph)
+        numbered = sparse.csr_array(
+            (np.arange(self.matrix.nnz), self.matrix.indices, self.matrix.indptr), self.matrix.shape
+        )
+        by_sender = numbered.T.tocsr()
+        self.outgoing = Edges(by_sender, memory_order(graph), self.incoming.slot)
+        self.outgoing.place = self.outgoing.place[np.argsort(by_sender.data)]
+        self.sender_slots = np.arange(self.incoming.size, dtype=np.uint32)  # the padding at the end maps to itself
+        self.sender_slots[self.outgoing.slot] = self.incoming.slot
+        self.input_slots, self.readout_slots = self.incoming.slot[inputs], self.incoming.slot[readout]
+        self.spares = Spares()
+
+    def rest(self, weights: np.ndarray, bias: np.ndarray, leak: np.ndarray) -> np.ndarray:
+        cells = self.incoming.cells(bias, leak, self.inputs)
+        return rnn_kernel.settled(self.incoming.with_weights(weights), cells, self.tanh)[self.incoming.slot]
+
+
+class Gradients(NamedTuple):
+    weights: np.ndarray | None
+    bias: np.ndarray
+    leak: np.ndarray
+    currents: np.ndarray
+    state: np.ndarray | None
+
+
+class Tape:
+    """One run. `currents` is (steps, flies, input cells), each held for `updates`, and `state` is (flies, neurons)."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        weights: np.ndarray,
+        bias: np.ndarray,
+        leak: np.ndarray,
+        currents: np.ndarray,
+        state: np.ndarray,
+        updates: int,
+        remember: bool,
+    ) -> None:
+        self._layout, self._weights, self._updates, self._inputs_shape = layout, weights, updates, currents.shape
+        self._cells = layout.incoming.cells(bias, leak, layout.inputs)
+        self._width = width = width_for(len(state), get_threads())
+        self._blocks = [slice(first, min(first + width, len(state))) for first in range(0, len(state), width)]
+        self.traces = np.empty((*currents.shape[:2], len(layout.readout_slots)), weights.dtype)
+        self.state = np.empty(state.shape, weights.dtype)
+        edges = layout.incoming.with_weights(weights)
+
+        def run(block: int) -> list[np.ndarray]:
+            flies = self._blocks[block]
+            history, drive = [self._block_of(state[flies])], np.zeros((len(layout.inputs) + 1, width), weights.dtype)
+            for step, given in enumerate(currents[:, flies]):
+                drive[1:, : len(given)] = given.T
+                for _ in range(updates):
+                    history.append(layout.spares.borrow(edges.size, width, dtype=weights.dtype))
+                    rnn_kernel.update(
+                        edges.start, edges.edges, self._cells, layout.tanh, drive, *history[-2:], (0,) * width
+                    )
+                    if not remember:
+                        layout.spares.give_back(history.pop(0))
+                self.traces[step, flies] = history[-1][layout.readout_slots, : len(given)].T
+            _unpack(history[-1], edges.slot, self.state[flies])
+            return history
+
+        self._histories = for_each(run, len(self._blocks))
+        weakref.finalize(self, layout.spares.give_back, *(rates for history in self._histories for rates in history))
+
+    def _block_of(self, values: np.ndarray | None) -> np.ndarray:
+        block = self._layout.spares.borrow(self._layout.incoming.size, self._width, dtype=self._weights.dtype)
+        block[...] = 0
+        if values is not None:
+            _pack(values, self._layout.incoming.slot, block)
+        return block
+
+    def backward(
+        self, of_traces: np.ndarray, of_state: np.ndarray | None, with_weights: bool, with_state: bool
+    ) -> Gradients:
+        layout, dtype, like = self._layout, self._weights.dtype, (0,) * self._width
+        edges = layout.outgoing.with_weights(self._weights)
+        currents, state = np.empty(self._inputs_shape, dtype), np.empty(self.state.shape, dtype)
+        jobs = min(get_threads(), len(self._blocks))
+
+        def run(job: int) -> tuple[np.ndarray, ...]:
+            of_edges = np.zeros(len(edges.edges) * with_weights, dtype)
+            d, of_cells = self._block_of(None), np.zeros((2, edges.size), dtype)
+            for flies, history in zip(self._blocks[job::jobs], self._histories[job::jobs], strict=True):
+                g, count = self._block_of(None if of_state is None else of_state[flies]), flies.stop - flies.start
+                for step in reversed(range(len(of_traces))):
+                    g[layout.readout_slots, :count] += of_traces[step, flies].T
+                    of_drive = np.zeros((len(layout.inputs) + 1, self._width), dtype)
+                    for at in reversed(range(step * self._updates, (step + 1) * self._updates)):
+                        old, new = history[at : at + 2]
+                        _through_cells(
+                            self._cells, layout.tanh, 4 * np.finfo(dtype).eps, old, new, g, d, of_drive, *of_cells, like
+                        )
+                        _through_edges(edges.start, edges.edges, layout.sender_slots, old, d, g, of_edges, like)
+                    currents[step, flies] = of_drive[1:, :count].T
+                if with_state:
+                    _unpack(g, layout.incoming.slot, state[flies])
+                layout.spares.give_back(g)
+            layout.spares.give_back(d)
+            return of_edges, of_cells
+
+        of_edges, of_cells = (sum(parts[1:], parts[0]) for parts in zip(*for_each(run, jobs), strict=True))
+        bias, leak = of_cells[:, layout.incoming.slot]
+        return Gradients(
+            of_edges[edges.place] if with_weights else None, bias, leak, currents, state if with_state else None
+        )
+
+
+@njit(cache=True, nogil=True)
+def _pack(values: np.ndarray, slots: np.ndarray, block: np.ndarray) -> None:
+    for cell, slot in enumerate(slots):
+        for fly in range(len(values)):
+            block[slot, fly] = values[fly, cell]
+
+
+@njit(cache=True, nogil=True)
+def _unpack(block: np.ndarray, slots: np.ndarray, values: np.ndarray) -> None:
+    for cell, slot in enumerate(slots):
+        for fly in range(len(values)):
+            values[fly, cell] = block[slot, fly]
+
+
+@njit(cache=True, nogil=True)
+def _through_cell(
+    cell: Any,
+    slot: int,
+    tanh: bool,
+    rounding: float,
+    old: np.ndarray,
+    new: np.ndarray,
+    g: np.ndarray,
+    d: np.ndarray,
+    of_drive: np.ndarray,
+    like: Any,
+) -> tuple[Any, Any]:
+    """Returns the lanes of the bias's and the leak's gradients. `f(u)` is recovered from the two rates."""
+    before, after, gradient = simd.load(old, slot, like), simd.load(new, slot, like), simd.load(g, slot, like)
+    gained = simd.multiply_add(before, -cell.keep, after)
+    f = gained * (1 / cell.leak if cell.leak else 0)
+    slope = (
+        1 - f * f if tanh else simd.where_above(gained, simd.multiply_add(after, rounding, 1e-18), (1 - f) * (1 - f))
+    )
+    of_input = gradient * slope * cell.leak
+    simd.store(d, slot, of_input)
+    simd.store(g, slot, gradient * cell.keep)
+    if cell.input:
+        simd.store(of_drive, cell.input, simd.load(of_drive, cell.input, like) + of_input)
+    return of_input, gradient * (f - before)
+
+
+@njit(cache=True, nogil=True)
+def _through_cells(
+    cells: np.ndarray,
+    tanh: bool,
+    rounding: float,
+    old: np.ndarray,
+    new: np.ndarray,
+    g: np.ndarray,
+    d: np.ndarray,
+    of_drive: np.ndarray,
+    of_bias: np.ndarray,
+    of_leak: np.ndarray,
+    like: tuple[int, ...],
+) -> None:
+    for group in range(len(cells) // GROUP):
+        row = group * GROUP
+        a = _through_cell(cells[row], row, tanh, rounding, old, new, g, d, of_drive, like)
+        b = _through_cell(cells[row + 1], row + 1, tanh, rounding, old, new, g, d, of_drive, like)
+        c = _through_cell(cells[row + 2], row + 2, tanh, rounding, old, new, g, d, of_drive, like)
+        e = _through_cell(cells[row + 3], row + 3, tanh, rounding, old, new, g, d, of_drive, like)
+        simd.store(of_bias, group, simd.load(of_bias, group, _FOUR) + simd.totals(a[0], b[0], c[0], e[0]))
+        simd.store(of_leak, group, simd.load(of_leak, group, _FOUR) + simd.totals(a[1], b[1], c[1], e[1]))
+
+
+@njit(cache=True, nogil=True)
+def _through_edges(
+    start: np.ndarray,
+    edges: np.ndarray,
+    slots: np.ndarray,
+    old: np.ndarray,
+    d: np.ndarray,
+    g: np.ndarray,
+    of_edges: np.ndarray,
+    like: tuple[int, ...],
+) -> None:
+    """By sender, so that one fetch of a target's `d` serves both the sender's gradient and the edge's."""
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(GROUP)
+    for group in range(np.uint64(len(start) - 1)):
+        row = group * four
+        a, b, c, e = slots[row], slots[row + one], slots[row + two], slots[row + three]
+        g_a, g_b, g_c, g_e = simd.load(g, a, like), simd.load(g, b, like), simd.load(g, c, like), simd.load(g, e, like)
+        h_a, h_b = simd.load(old, a, like), simd.load(old, b, like)
+        h_c, h_e = simd.load(old, c, like), simd.load(old, e, like)
+        at, stop = start[group], start[group + one]
+        while at < stop:
+            simd.prefetch(edges, at + np.uint64(256))
+            for k in range(GROUP):
+                simd.prefetch(d, edges[at + np.uint64(LOOK_AHEAD - GROUP + k)].other * np.uint64(len(like)))
+            d_a, d_b = simd.load(d, edges[at].other, like), simd.load(d, edges[at + one].other, like)
+            d_c, d_e = simd.load(d, edges[at + two].other, like), simd.load(d, edges[at + three].other, like)
+            g_a, g_b = (
+                simd.multiply_add(d_a, edges[at].weight, g_a),
+                simd.multiply_add(d_b, edges[at + one].weight, g_b),
+            )
+            g_c = simd.multiply_add(d_c, edges[at + two].weight, g_c)
+            g_e = simd.multiply_add(d_e, edges[at + three].weight, g_e)
+            if len(of_edges):
+                sums = simd.totals(d_a * h_a, d_b * h_b, d_c * h_c, d_e * h_e)
+                simd.store(of_edges, at // four, simd.load(of_edges, at // four, _FOUR) + sums)
+            at += four
+        simd.store(g, a, g_a)
+        simd.store(g, b, g_b)
+        simd.store(g, c, g_c)
+        simd.store(g, e, g_e)

@@ -1,0 +1,201 @@
+"""The rate model's kernel, and the tables that it reads.
+
+    h <- (1 - leak) * h + leak * f(W h + bias + input)
+
+It holds up to sixteen flies side by side, so that one edge serves them all with one multiply-add, and takes four cells
+at a time, so that their sums do not wait on one another. A block of rates is (slots, flies side by side).
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from fly_gym import simd
+from fly_gym.brains.brain import SharedTables
+
+SETTLE_UPDATES = 100
+WIDTHS = (1, 4, 8, 16)  # flies side by side
+GROUP = 4  # cells at a time
+LOOK_AHEAD = 96  # edges between fetching a rate and using it
+_WINDOW = 1024  # cells are sorted by degree within windows this long, so that a group's cells finish together
+_FLOOR = 1e-20  # where an idle rate settles, clear of the denormal numbers that some processors crawl through
+
+
+class Edges(SharedTables):
+    """A matrix by rows. Group `g` owns `edges[start[g]:start[g + 1]]`, its four rows taking turns, zero-padded."""
+
+    def __init__(self, matrix: sparse.csr_array, order: np.ndarray, column_slots: np.ndarray | None = None) -> None:
+        """Rows are laid out roughly in `order`. Columns refer to the rows' own slots, or else to `column_slots`."""
+        degree = np.diff(matrix.indptr)
+        row = order[np.lexsort([degree[order], np.arange(len(order)) // _WINDOW])]
+        self.slot = np.argsort(row).astype(np.uint32)
+        self.size = -(-len(row) // GROUP) * GROUP
+        longest = np.pad(degree[row], (0, self.size - len(row))).reshape(-1, GROUP).max(axis=1)
+        self.start = np.append(0, np.cumsum(longest * GROUP)).astype(np.uint64)
+        slot = np.repeat(self.slot, degree)
+        rank = np.arange(matrix.nnz) - np.repeat(matrix.indptr[:-1], degree)
+        self.place = self.start[slot // GROUP].astype(np.int64) + rank * GROUP + slot % GROUP
+        """Where each of the matrix's entries lies among the edges."""
+        self.edges = np.zeros(int(self.start[-1]) + LOOK_AHEAD, [("other", "u4"), ("weight", "f4")])
+        self.edges["other"][self.place] = (self.slot if column_slots is None else column_slots)[matrix.indices]
+        self.edges["weight"][self.place] = matrix.data
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.edges["weight"][self.place]
+
+    def with_weights(self, weights: np.ndarray) -> "Edges":
+        """The same layout for other entries, of float32 or float64."""
+        other = copy.copy(self)
+        other.edges = self.edges.astype([("other", "u4"), ("weight", weights.dtype)])
+        other.edges["weight"][self.place] = weights
+        return other
+
+    def cells(self, bias: np.ndarray, leak: np.ndarray, inputs: np.ndarray, silenced: Any = False) -> np.ndarray:
+        """The kernel's table of cells. `input` is a cell's row of the drive, whose row 0 is all zeros."""
+        table = np.zeros(self.size, [*((name, bias.dtype) for name in ("bias", "keep", "leak")), ("input", "u4")])
+        table["bias"][self.slot] = bias
+        table["keep"][self.slot] = np.where(silenced, 0, 1 - leak)
+        table["leak"][self.slot] = np.where(silenced, 0, leak)
+        table["input"][self.slot[inputs]] = np.arange(1, len(inputs) + 1)
+        return table
+
+
+def width_for(flies: int, threads: int = 1) -> int:
+    return next((width for width in WIDTHS if width * threads >= flies), WIDTHS[-1])
+
+
+class Spares:
+    """Working memory is reused, because fresh pages are slow to get, above all on several threads at once."""
+
+    def __init__(self) -> None:
+        self._free: dict[tuple[Any, ...], list[np.ndarray]] = {}
+
+    def borrow(self, *shape: int, dtype: Any = np.float32) -> np.ndarray:
+        try:
+            return self._free.setdefault((shape, np.dtype(dtype)), []).pop()
+        except IndexError:
+            return simd.aligned(np.zeros(shape, dtype))
+
+    def give_back(self, *arrays: np.ndarray) -> None:
+        for array in arrays:
+            self._free.setdefault((array.shape, array.dtype), []).append(array)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spares, ()
+
+
+def settled(edges: Edges, cells: np.ndarray, tanh: bool) -> np.ndarray:
+    """(slots,) the rates that `SETTLE_UPDATES` updates without input lead to."""
+    rates, spare = np.zeros((2, edges.size, 1), cells["bias"].dtype)
+    drive = np.zeros((cells["input"].max() + 1, 1), rates.dtype)
+    for _ in range(SETTLE_UPDATES):
+        update(edges.start, edges.edges, cells, tanh, drive, rates, spare, (0,))
+        rates, spare = spare, rates
+    return rates[:, 0]
+
+
+@njit(cache=True, nogil=True)
+def copy_lanes(source: np.ndarray, source_lanes: np.ndarray, target: np.ndarray, target_lanes: np.ndarray) -> None:
+    for slot in range(len(source)):
+        for lane in range(len(source_lanes)):
+            target[slot, np.uint64(target_lanes[lane])] = source[slot, np.uint64(source_lanes[lane])]
+
+
+@njit(cache=True, nogil=True)
+def fill_lanes(rates: np.ndarray, target: np.ndarray, like: tuple[int, ...]) -> None:
+    """Give every fly of a block the same rates."""
+    for slot in range(len(rates)):
+        simd.store(target, slot, simd.spread(rates[slot], like))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _saturating_relu(u: Any) -> Any:
+    rectified = simd.minimum(simd.maximum(u, _FLOOR), 1e30)
+    return rectified / (rectified + 1)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _tanh(u: Any) -> Any:
+    """Lambert's continued fraction for tanh(u / 4), then the double-angle formula twice. Good to 3e-7."""
+    x = simd.minimum(simd.maximum(u, -10), 10) * 0.25
+    square = x * x
+    t = x * (135135 + square * (17325 + square * (378 + square)))
+    t = t / (135135 + square * (62370 + square * (3150 + square * 28)))
+    for _ in range(2):
+        t = (t + t) / (t * t + 1)
+    return t
+
+
+@njit(cache=True, nogil=True)
+def _finish(cell: Any, u: Any, old: Any, tanh: bool) -> Any:
+    return simd.multiply_add(old, cell.keep, (_tanh(u) if tanh else _saturating_relu(u)) * cell.leak)
+
+
+@njit(cache=True, nogil=True)
+def update(
+    start: np.ndarray,
+    edges: np.ndarray,
+    cells: np.ndarray,
+    tanh: bool,
+    drive: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    like: tuple[int, ...],
+) -> None:
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    for group in range(np.uint64(len(start) - 1)):
+        row = group * np.uint64(GROUP)
+        a, b, c, d = cells[row], cells[row + one], cells[row + two], cells[row + three]
+        sum_a = simd.load(drive, a.input, like) + a.bias
+        sum_b = simd.load(drive, b.input, like) + b.bias
+        sum_c = simd.load(drive, c.input, like) + c.bias
+        sum_d = simd.load(drive, d.input, like) + d.bias
+        at, stop = start[group], start[group + one]
+        while at < stop:
+            simd.prefetch(edges, at + np.uint64(256))
+            if len(like) >= 8:
+                for k in range(GROUP):
+                    simd.prefetch(old, edges[at + np.uint64(LOOK_AHEAD - GROUP + k)].other * np.uint64(len(like)))
+            sum_a = simd.multiply_add(simd.load(old, edges[at].other, like), edges[at].weight, sum_a)
+            sum_b = simd.multiply_add(simd.load(old, edges[at + one].other, like), edges[at + one].weight, sum_b)
+            sum_c = simd.multiply_add(simd.load(old, edges[at + two].other, like), edges[at + two].weight, sum_c)
+            sum_d = simd.multiply_add(simd.load(old, edges[at + three].other, like), edges[at + three].weight, sum_d)
+            at += np.uint64(GROUP)
+        simd.store(new, row, _finish(a, sum_a, simd.load(old, row, like), tanh))
+        simd.store(new, row + one, _finish(b, sum_b, simd.load(old, row + one, like), tanh))
+        simd.store(new, row + two, _finish(c, sum_c, simd.load(old, row + two, like), tanh))
+        simd.store(new, row + three, _finish(d, sum_d, simd.load(old, row + three, like), tanh))
+
+
+@njit(cache=True, nogil=True)
+def run(
+    start: np.ndarray,
+    edges: np.ndarray,
+    cells: np.ndarray,
+    tanh: bool,
+    rates: np.ndarray,
+    spare: np.ndarray,
+    drive: np.ndarray,
+    updates: int,
+    lanes: np.ndarray,
+    rows: np.ndarray,
+    currents: np.ndarray,
+    readout_slots: np.ndarray,
+    traces: np.ndarray,
+    like: tuple[int, ...],
+) -> None:
+    """Advance one block, whose `lanes` belong to `rows` of currents and traces. An odd count ends in `spare`."""
+    drive[0] = 0
+    for cell in range(currents.shape[1]):
+        for i in range(len(lanes)):
+            drive[cell + 1, lanes[i]] = currents[rows[i], cell]
+    for _ in range(updates):
+        update(start, edges, cells, tanh, drive, rates, spare, like)
+        rates, spare = spare, rates
+    for i in range(len(lanes)):
+        for k, slot in enumerate(readout_slots):
+            traces[rows[i], k] = min(max(rates[slot, lanes[i]], np.float32(-1)), np.float32(1))

@@ -1,0 +1,160 @@
+"""Game records in the GCG format: reading, writing, and replaying them against the rules."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fly_gym.envs.scrabble import tiles
+from fly_gym.envs.scrabble.board import Board, IllegalMoveError, Play
+from fly_gym.envs.scrabble.game import Event, Move
+
+MAX_BYTES = 1_000_000
+WITHDRAWN = "--"
+_EVENT = re.compile(
+    r""">\s*(?P<nick>[^:]+?)\s*:\s*(?:(?P<rack>[A-Za-z?]{1,7})\s+)?
+    (?:(?P<square>\d+[A-Za-z]|[A-Za-z]\d+)\s+(?P<word>\S+)|(?P<note>--|\(\S+\))|-(?P<exchange>[A-Za-z?]{0,7}|[1-7]))
+    \s+\+?(?P<score>-?\d{1,5})\s+(?P<total>-?\d{1,6})(?:\s+\D.*)?""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    events: tuple[Event, ...]
+    players: tuple[str, str] = ("first", "second")
+    name: str = "the record"
+
+    @property
+    def totals(self) -> list[int]:
+        return [([0] + [event.total for event in self.events if event.player == player])[-1] for player in (0, 1)]
+
+
+class Position(NamedTuple):
+    """The game just after a placement."""
+
+    squares: np.ndarray
+    player: int
+    score: int
+    leave: str
+    spread: int
+    """This player's total less the other's."""
+
+
+def read_gcg(path: str | os.PathLike[str]) -> Record:
+    with Path(path).open("rb") as file:
+        return parse_gcg(file.read(MAX_BYTES + 1), os.fspath(path))
+
+
+def parse_gcg(content: bytes, name: str) -> Record:
+    """An exchange of unnamed tiles, as in `-3`, is kept as that digit."""
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{name} has more than {MAX_BYTES:,} bytes, which is the limit for one game.")
+    if b"\0" in content:
+        raise ValueError(f"{name}, line 1: this is UTF-16, or not text at all. Save the game as UTF-8 text.")
+    nicks: list[str] = []
+    events: list[Event] = []
+    in_note = False
+    # Only names and notes hold anything but ASCII, so Latin-1 files, which are common, lose nothing that counts.
+    for number, line in enumerate(re.split(r"\r\n?|\n", content.decode("utf-8-sig", "replace")), 1):
+        line = line.strip()
+        if declared := re.match(r"#player([12])\s+(\S+)", line, re.IGNORECASE):
+            if events:
+                raise ValueError(f"{name}, line {number}: a second game starts here. Keep one game in each file.")
+            nicks.insert(int(declared[1]) - 1, declared[2])
+        if line.startswith("#"):
+            in_note = line.lower().startswith(("#note", "#description", "#comment"))
+        elif found := _EVENT.fullmatch(line):
+            in_note = False
+            if found["nick"].casefold() not in map(str.casefold, nicks):
+                nicks.append(found["nick"])
+            if len(nicks) > 2:
+                raise ValueError(f"{name}, line {number}: {nicks[2]!r} is a third player, and games have two.")
+            try:
+                events.append(
+                    _event(found, [nick.casefold() for nick in nicks].index(found["nick"].casefold()), number)
+                )
+            except IllegalMoveError as error:
+                raise ValueError(f"{name}, line {number}: {error}") from None
+        elif line and not (in_note and not re.match(r">\S+:", line)):
+            raise ValueError(
+                f"{name}, line {number}: cannot read {line[:60]!r}. A move looks like '>name: RACK 8D WORD +12 12'."
+            )
+    if not events:
+        raise ValueError(f"{name} holds no moves. Each is a line such as '>name: RACK 8D WORD +12 12'.")
+    return Record(tuple(events), (nicks[0], [*nicks, "second"][1]), name)
+
+
+def _event(found: re.Match[str], player: int, line: int) -> Event:
+    action: Move | str = found["note"] or Move(exchange=(found["exchange"] or "").upper())
+    if found["word"]:
+        action = Move(Play.parse(found["square"], re.sub(r"[()]", "", found["word"])))
+    return Event(player, (found["rack"] or "").upper(), action, int(found["score"]), int(found["total"]), line)
+
+
+def write_gcg(record: Record, path: str | os.PathLike[str]) -> None:
+    nicks = [re.sub(r"[\s:]+", "_", name) or "_" for name in record.players]
+    if nicks[0].casefold() == nicks[1].casefold():
+        nicks[1] += "_2"
+    lines = ["#character-encoding UTF-8"]
+    lines += [f"#player{seat + 1} {nicks[seat]} {' '.join(name.split())}" for seat, name in enumerate(record.players)]
+    lines += [
+        f">{nicks[event.player]}: {event.rack} {event.action} {event.score:+} {event.total}" for event in record.events
+    ]
+    Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def replay(record: Record, board: str | Sequence[str] = "standard") -> list[Position]:
+    """The position after each placement that stood. It checks squares, racks, scores and totals, but not words."""
+    words = "".join(
+        event.action.play.word for event in record.events if isinstance(event.action, Move) and event.action.play
+    )
+    one_case = words in (words.upper(), words.lower())
+    table, totals = Board(board), [0, 0]
+    positions: list[Position] = []
+    last: Play | None = None
+    for event in record.events:
+        try:
+            totals[event.player] += event.score
+            if event.action == WITHDRAWN:
+                if last is None or (positions[-1].player, positions[-1].score) != (event.player, -event.score):
+                    raise IllegalMoveError("This withdrawal does not undo the same player's last play and its score.")
+                table.lift(last)
+                positions.pop()
+                last = None
+            elif isinstance(event.action, Move) and event.action.play:
+                last, leave = _as_scored(table, table.checked(event.action.play), event, one_case)
+                table.place(last)
+                spread = totals[event.player] - totals[1 - event.player]
+                positions.append(Position(table.squares.copy(), event.player, event.score, leave, spread))
+            if totals[event.player] != event.total:
+                raise IllegalMoveError(f"The scores add up to {totals[event.player]}, not {event.total}.")
+        except IllegalMoveError as error:
+            raise ValueError(f"{record.name}, line {event.line}: {error}") from None
+    return positions
+
+
+def _as_scored(board: Board, play: Play, event: Event, one_case: bool) -> tuple[Play, str]:
+    """The play and its leave. In a file that is all one case, the rack and the score say which tiles are blanks."""
+    problem = f"The rack {event.rack} does not hold the tiles of {play}."
+    for reading in _with_any_blanks(play) if one_case else [play]:
+        leave = tiles.without(event.rack, tiles.from_rack(reading.word)) if event.rack else ""
+        if leave is not None:
+            if (score := board.score(reading)) == event.score:
+                return reading, leave
+            if problem.startswith("The rack"):
+                problem = f"{reading} scores {score} on this board, not {event.score}."
+    raise IllegalMoveError(problem)
+
+
+def _with_any_blanks(play: Play) -> Iterator[Play]:
+    word = play.word.upper()
+    new = [place for place, letter in enumerate(word) if letter != "."]
+    for count in range(tiles.COUNTS[0] + 1):
+        for blanks in itertools.combinations(new, count):
+            yield play._replace(word="".join(c.lower() if place in blanks else c for place, c in enumerate(word)))

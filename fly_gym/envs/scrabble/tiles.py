@@ -1,0 +1,44 @@
+"""The English tile set. As text, a rack's blank is `?` and a played blank is a lower-case letter."""
+
+import string
+
+import numpy as np
+
+RACK_SIZE = 7
+BINGO = 50
+KINDS = "?" + string.ascii_uppercase
+"""A tile's code is its place here."""
+AS_BLANK = 32
+"""Added to a letter's code on the board when a blank stands for it."""
+COUNTS = np.array([2, 9, 2, 2, 4, 12, 2, 3, 2, 9, 1, 1, 4, 2, 6, 8, 2, 1, 6, 4, 6, 4, 2, 2, 1, 2, 1])
+VALUES = np.zeros(2 * AS_BLANK, np.int64)
+VALUES[1:27] = 1, 3, 3, 2, 1, 4, 2, 4, 1, 8, 5, 1, 3, 1, 1, 3, 10, 1, 1, 1, 1, 4, 4, 8, 4, 10
+VOWELS = np.array([kind in "AEIOU" for kind in KINDS])
+CONSONANTS = np.array([kind not in "?AEIOU" for kind in KINDS])
+
+
+def codes(text: str) -> np.ndarray:
+    """ASCII has both cases in the right places already."""
+    return np.frombuffer(text.replace("?", "@").encode("ascii"), np.uint8) - np.uint8(ord("@"))
+
+
+def spelled(tiles: np.ndarray) -> str:
+    return (tiles + ord("@")).astype(np.uint8).tobytes().decode().replace("@", "?")
+
+
+def from_rack(played: str) -> str:
+    """The rack's tiles that a word's new letters use."""
+    return "".join("?" if letter.islower() else letter for letter in played if letter != ".")
+
+
+def without(rack: str, used: str) -> str | None:
+    """`None` if the rack lacks one of them."""
+    for tile in used:
+        if tile not in rack:
+            return None
+        rack = rack.replace(tile, "", 1)
+    return rack
+
+
+def worth(rack: str) -> int:
+    return int(VALUES[codes(rack)].sum())

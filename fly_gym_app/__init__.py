@@ -1,0 +1,1 @@
+"""The `fly-gym` command: data, videos, and a local page for watching and playing."""

@@ -1,0 +1,3 @@
+from fly_gym_app.cli import main
+
+main()

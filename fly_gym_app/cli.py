@@ -1,0 +1,26 @@
+"""`fly-gym`. Commands import what they need when they run, so that the quick ones do not wait for torch."""
+
+import sys
+from collections.abc import Sequence
+
+import tyro
+
+from fly_gym_app import analysis_commands as analysis
+from fly_gym_app import data_commands as data
+from fly_gym_app import viewing_commands as viewing
+
+COMMANDS = (
+    *(data.download, data.info, data.cells),
+    *(viewing.demo, viewing.record, viewing.watch, viewing.play),
+    *(analysis.report, analysis.lesion, analysis.calibrate, analysis.activity, analysis.eye_sum, analysis.paths),
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    named = {command.__name__.replace("_", "-"): command for command in COMMANDS}
+    try:
+        tyro.extras.subcommand_cli_from_dict(named, prog="fly-gym", args=arguments)
+    except (ValueError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped.")

@@ -1,0 +1,87 @@
+"""Commands about connectomes."""
+
+import re
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+
+from fly_gym import Connectome, load_connectome
+from fly_gym.cache import cache_folder
+from fly_gym.connectome.cache import cached_graphs
+from fly_gym.connectome.releases import RELEASES, check
+from fly_gym.terminal import plain_console, terminal_table
+
+
+def download(name: Literal["flywire", "flywire-princeton", "malecns"], /) -> None:
+    """Download and convert an official release.
+
+    Args:
+        name: FlyWire is about 60 MB, and MaleCNS 1.1 GB.
+    """
+    plain_console().print(f"Ready: {_size(load_connectome(name))}.\n{RELEASES[name].credit}")
+
+
+def info(connectome: str | None = None, /) -> None:
+    """List what is cached, or describe one connectome.
+
+    Args:
+        connectome: synthetic, a release or a folder.
+    """
+    console = plain_console()
+    if connectome is None:
+        console.print(f"The cache is {cache_folder()}. It is always safe to delete.")
+        for name, release in RELEASES.items():
+            there = sum((release.folder / remote.name).exists() for remote in release.files.values())
+            console.print(f"{name}: {there} of {len(release.files)} files downloaded")
+        for graph in cached_graphs():
+            console.print(f"Converted from {graph.source}: {_size(graph)}")
+        return
+    graph = load_connectome(connectome)
+    console.print(f"{_size(graph)}, hash {graph.content_hash[:12]}")
+    if graph.synthetic or graph.source in RELEASES:
+        console.print(
+            "It is SYNTHETIC, and says nothing about flies." if graph.synthetic else RELEASES[str(graph.source)].credit
+        )
+    placed, columnar = (int((~np.isnan(values[:, 0])).sum()) for values in (graph.position_nm, graph.gaze_deg))
+    console.print(f"{placed:,} cells have a measured position, and {columnar:,} a column of the eye.")
+    for field in ("superclass", "side", "transmitter"):
+        counts = Counter(graph.labels[field].strings()).most_common()
+        console.print(
+            terminal_table([[field, "cells"], *([name or "(none)", f"{count:,}"] for name, count in counts)]), ""
+        )
+    for line in check(graph, RELEASES[graph.source].counts if graph.source in RELEASES else {}):
+        console.print(line)
+
+
+def cells(pattern: str, /, connectome: str = "synthetic", limit: int = 40) -> None:
+    """Find cell types.
+
+    Args:
+        pattern: As for --inputs, such as 'LC4|LPLC2 & side=left'. A plain word finds every label that contains it.
+        connectome: synthetic, a release or a folder.
+        limit: The most types to list.
+    """
+    graph = load_connectome(connectome)
+    fields = ("cell_type", "cell_class", "superclass", "sub_class")
+    found = np.zeros(graph.n_neurons, bool)
+    for field in fields if re.fullmatch(r"[\w -]*[^\W\d][\w -]*", pattern) else ():
+        labels = graph.labels[field]
+        found |= np.array([pattern.lower() in name.lower() for name in labels.names])[labels.codes]
+    chosen = np.flatnonzero(found) if found.any() else graph.indices(pattern)
+    columns = [graph.labels[field].strings()[chosen] for field in (*fields[:3], "transmitter", "side")]
+    kinds, sides = Counter(zip(*columns[:4], strict=True)), Counter(zip(*columns, strict=True))
+    rows = [
+        [*kind, *(str(sides[*kind, side]) for side in ("left", "right")), str(count)]
+        for kind, count in sorted(kinds.items())
+    ]
+    console = plain_console()
+    console.print(
+        terminal_table([["type", "class", "superclass", "transmitter", "left", "right", "all"], *rows[:limit]])
+    )
+    more = f" Raise --limit to see the other {len(rows) - limit:,} rows." if len(rows) > limit else ""
+    console.print(f"{len(chosen):,} cells in {graph.name}.{more}")
+
+
+def _size(graph: Connectome) -> str:
+    return f"{graph.name}, {graph.n_neurons:,} neurons, {graph.n_edges:,} edges, {graph.n_synapses:,} synapses"

@@ -1,0 +1,117 @@
+"""Commands for looking at a fly, and playing against one."""
+
+from pathlib import Path
+from typing import Literal
+
+from fly_gym.terminal import plain_console
+from fly_gym_app.analysis_commands import moved
+
+_KEPT = Path("runs") / "kept"
+
+
+def record(
+    run: Path,
+    /,
+    out: Path = Path("clip.gif"),
+    seed: int | None = None,
+    seconds: float = 12.0,
+    connectome: str | None = None,
+) -> None:
+    """Film an episode: the world, the eyes, the brain and the descending traces.
+
+    Args:
+        run: A run's folder, such as runs/pong/frozen/0.
+        out: A .gif or .mp4 file.
+        seed: The episode's. The default is the first held-out one.
+        seconds: The longest that the clip may be.
+        connectome: Where the run's connectome is now, if it has moved.
+    """
+    import policies
+    from fly_gym_app import video
+
+    video.check(out, seconds)
+    frames = video.film(policies.load(run, **moved(connectome)), out, seed, seconds)
+    plain_console().print(f"Wrote {frames} frames to {out}.")
+
+
+def demo(
+    task: str,
+    /,
+    connectome: str = "synthetic",
+    out: Path = Path("fly.mp4"),
+    steps: int | None = None,
+    keep: Path = _KEPT,
+) -> None:
+    """Go from nothing to a video: train a decoder, and film it.
+
+    Args:
+        task: pong, drone, nav or scrabble.
+        connectome: synthetic, a release or a folder.
+        out: A .gif or .mp4 file.
+        steps: The training budget. The default is half the benchmark's.
+        keep: Where trained decoders are kept and found again.
+    """
+    from fly_gym_app import video
+    from fly_gym_app.decoders import Recipe
+
+    video.check(out, 12.0)
+    recipe = Recipe.for_task(task, connectome, steps, keep)
+    frames = video.film(recipe.agent(), out, None, 12.0)
+    plain_console().print(f"Wrote {frames} frames to {out}. The decoder is in {recipe.folder}.")
+
+
+def watch(
+    run_or_task: str,
+    /,
+    connectome: str | None = None,
+    steps: int | None = None,
+    keep: Path = _KEPT,
+    port: int = 8770,
+    browser: bool = True,
+) -> None:
+    """Serve a local page that runs an environment and its brain live.
+
+    Args:
+        run_or_task: A run's folder; or pong, drone, nav or scrabble, to train a decoder first.
+        connectome: For a task: synthetic, a release or a folder. For a run: where its connectome is now.
+        steps: The training budget. The default is half the benchmark's.
+        keep: Where trained decoders are kept and found again.
+        port: On 127.0.0.1. With 0, any free one is taken.
+        browser: Open the page.
+    """
+    from fly_gym_app.decoders import Recipe
+    from fly_gym_app.server import serve
+    from fly_gym_app.sessions import Watching
+
+    serve(Watching(Recipe.find(run_or_task, connectome, steps, keep)), port, browser)
+
+
+def play(
+    game: Literal["pong", "scrabble"],
+    /,
+    against: Literal["fly", "computer"] = "fly",
+    run: Path | None = None,
+    connectome: str | None = None,
+    steps: int | None = None,
+    keep: Path = _KEPT,
+    port: int = 8770,
+    browser: bool = True,
+) -> None:
+    """Play in a local page.
+
+    Args:
+        game: Which.
+        against: The fly, or the task's own computer player.
+        run: A trained fly's folder. Without it, a decoder is trained first.
+        connectome: synthetic, a release or a folder. With --run: where its connectome is now.
+        steps: The training budget. The default is half the benchmark's.
+        keep: Where trained decoders are kept and found again.
+        port: On 127.0.0.1. With 0, any free one is taken.
+        browser: Open the page.
+    """
+    from fly_gym_app.decoders import Recipe
+    from fly_gym_app.matches import PongMatch, ScrabbleMatch
+    from fly_gym_app.server import serve
+
+    recipe = Recipe.find(str(run or game), connectome, steps, keep) if against == "fly" else None
+    serve((PongMatch if game == "pong" else ScrabbleMatch)(recipe), port, browser)
