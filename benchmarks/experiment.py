@@ -77,12 +77,11 @@ class Experiment:
                     raise ValueError("it has no environment, so it takes only wirings and direct.")
             elif found.trains:
                 keywords = self.keywords(arm, 0) | {"wiring": "real"}
-                single = dataclasses.replace(self.task.training, flies=1)
                 Job(
                     self.task.env_id,
                     self.trainer,
-                    self.steps // self.task.training.flies,
-                    single,
+                    self.steps,
+                    self.task.training,
                     self.network(arm),
                     self.device,
                     keywords,
@@ -103,6 +102,8 @@ class Experiment:
                 shared["world"] = {"records hash": digest([(game.board, game.totals) for game in load_games(records)])}
             settings["brain"] = describe(build_model(settings["brain"]), MODELS)
             return plain(shared | settings | {"connectome hash": self.graph.content_hash})
+        if key := getattr(self.task.score, "keywords", {}).get("key"):  # earlier runs would not have measured it
+            shared["metric"] = key
         pipeline = self.flock("frozen", 0, 1).pipeline
         # Settings that are switched off are left out, so that adding one does not set new runs apart from old ones.
         training = dataclasses.asdict(self.task.training, dict_factory=lambda items: {k: v for k, v in items if v})

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import gymnasium
 import tyro
 from filelock import FileLock, Timeout
 
@@ -52,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = tyro.cli(Options, args=arguments, prog="python -m benchmarks.run")
     try:
         failures = compare(options)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, gymnasium.error.Error) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("Stopped. Finished runs are kept, and the same command resumes.")

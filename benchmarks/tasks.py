@@ -119,7 +119,8 @@ TASKS = {
         ),
         networks={
             "plastic": {"epochs": 0.2, "every": 4, "windows": Windows(16, 16, 32)},
-            **{kind: {"epochs": 1.0, "windows": Windows(8, 16, 16)} for kind in ("gru", "cnn")},
+            "gru": {"epochs": 1.0, "windows": Windows(4, 8, 32)},
+            "cnn": {"epochs": 0.4, "windows": Windows(8, 16, 16)},
         },
         ablated_episodes=16,
         variants={

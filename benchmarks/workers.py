@@ -3,6 +3,7 @@
 import functools
 import multiprocessing
 import os
+import pickle
 import signal
 import tempfile
 import threading
@@ -83,6 +84,9 @@ def on_local_cores(runs: Sequence[Run], report: Report, workers: int) -> Outcome
                     idle.append(pool)
                 except BrokenExecutor:
                     outcome = "Its process died. If memory ran out, lower --workers."
+                except (pickle.PicklingError, AttributeError) as error:
+                    outcome = f"It cannot be sent to a process ({error}). Use a named function, or --workers 1."
+                    idle.append(pool)
                 yield position, outcome
     finally:
         for child in set(multiprocessing.active_children()) - others:

@@ -11,7 +11,7 @@ from fly_gym.threads import get_threads, set_threads
 from fly_gym.vector import ConnectomeVectorEnv
 from fly_gym.wrappers import ConnectomeObservationWrapper
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "LIF",
     "RNN",

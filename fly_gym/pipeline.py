@@ -17,6 +17,9 @@ from fly_gym.lesions import parse_lesions
 from fly_gym.names import choose
 from fly_gym.senses import Pathway
 from fly_gym.settings import DIRECT, Settings, describe, encoders_for, with_defaults
+from fly_gym.threads import get_threads
+
+_ROWS_A_THREAD = 64
 
 
 class Pipeline:
@@ -86,7 +89,10 @@ class Pipeline:
             parts = (graph.select(chosen["circuit"]), input_ids, readout_ids)
             null = (chosen["wiring"], chosen["wiring_seed"], getattr(model, "layers", None))
             wired = _wired(graph, *null, *(ids.tobytes() for ids in parts))
-            self.brain = model.build(wired, flies * (pathway.rows or 1), input_ids, readout_ids)
+            # Flies whose brains keep no state take turns in one small batch, which saves memory and stays in the cache.
+            turn = max(_ROWS_A_THREAD * get_threads() // (pathway.rows or 1), 4)
+            self._places = flies if pathway.carries_state else min(flies, turn)
+            self.brain = model.build(wired, self._places * (pathway.rows or 1), input_ids, readout_ids)
             self._fresh = np.ones(self.brain.n_flies, bool)
             self.settings |= {
                 "brain": describe(self.brain.model, MODELS),
@@ -130,10 +136,19 @@ class Pipeline:
     def respond(self, flies: Sequence[int], features: np.ndarray) -> np.ndarray:
         """The second half of `observe`: from features to traces."""
         assert self.brain is not None and self.pathway is not None
-        if not self.pathway.carries_state:
-            self.rest(flies)
+        if self.pathway.carries_state:
+            return self._drive(self._rows_of(flies), features)
+        traces = []
+        for first in range(0, len(flies), self._places):
+            some = slice(first, first + self._places)
+            rows = self._rows_of(flies if self._places == self.n_flies else range(len(flies[some])))
+            self._put_at_rest(flies[some], rows)
+            traces.append(self._drive(rows, features[some]))
+        return np.concatenate(traces)
+
+    def _drive(self, rows: list[int], features: np.ndarray) -> np.ndarray:
+        assert self.brain is not None and self.pathway is not None
         currents = self.pathway.currents(features.reshape(-1, self.pathway.n_features))
-        rows = self._rows_of(flies)
         if self.settle and (fresh := self._fresh[rows]).any():
             self.brain.step(currents[fresh], self.settle, np.compress(fresh, rows))
         self._fresh[rows] = False
@@ -143,7 +158,7 @@ class Pipeline:
             for update in range(self.updates):
                 traces = self.brain.step(currents, 1, rows)
                 self.on_update(update)
-        return traces.reshape(len(flies), *self._shape)
+        return traces.reshape(len(features), *self._shape)
 
     def replace_model(self, model: NeuronModel) -> None:
         """Put other neurons on the same graph, with the same lesions. Every fly is then at rest."""
@@ -159,11 +174,13 @@ class Pipeline:
         return [fly * rows + row for fly in flies for row in range(rows)]
 
     def rest(self, flies: Sequence[int]) -> None:
-        if self.brain is not None:
-            rows, firsts = self._rows_of(flies), [self._noise[fly].integers(2**62) for fly in flies]
-            self.brain.reset(
-                np.add.outer(np.array(firsts, np.int64), np.arange(self.brain.n_flies // self.n_flies)).ravel(), rows
-            )
+        if self.pathway is not None and self.pathway.carries_state:
+            self._put_at_rest(flies, self._rows_of(flies))
+
+    def _put_at_rest(self, flies: Sequence[int], rows: list[int]) -> None:
+        if self.brain is not None and rows:
+            firsts = [self._noise[fly].integers(2**62) for fly in flies]
+            self.brain.reset(np.add.outer(firsts, np.arange(len(rows) // len(flies))).ravel(), rows)
             self._fresh[rows] = True
 
 

@@ -66,6 +66,8 @@ def with_defaults(world: gymnasium.Env, settings: Settings) -> dict[str, Any]:
     brain = given.get("brain", worlds.get("brain", "rnn"))
     if brain is not None and not (isinstance(brain, str) and brain == DIRECT):
         brain = build_model(brain)
+    for name, changes in getattr(inner, "model_defaults", {}).items() if ours else ():
+        worlds = {**worlds, **changes} if isinstance(brain, MODELS[name]) else worlds
     suggested, needed = getattr(brain, "suggests", {}), getattr(brain, "needs", {})
     complete: dict[str, Any] = {
         "connectome": "synthetic",

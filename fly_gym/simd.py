@@ -5,6 +5,7 @@ LLVM maps to whatever the processor has. Each lane is computed exactly as a scal
 a result. A width is given by example: `like` is another vector, or a tuple of that length. Nothing checks bounds.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 _CACHE_LINE = 64
 _HUGE_PAGE = 2**21
@@ -115,18 +116,19 @@ def _lanewise(kinds: tuple[Any, ...], build: Callable[..., Any], result: Any = N
     return (result or vector)(*kinds), emit
 
 
+def _call(operation: str, builder: Any, *args: Any) -> Any:
+    kind = args[0].type
+    name = f"llvm.{operation}.v{kind.count}{kind.element.intrinsic_name}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * len(args)), name), args
+    )
+
+
 @intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, fused where the processor can."""
 
-    def build(builder: Any, *args: Any) -> Any:
-        kind = args[0].type
-        name = f"llvm.fmuladd.v{kind.count}{kind.element.intrinsic_name}"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), args
-        )
-
-    return _lanewise((a, b, c), build)
+    return _lanewise((a, b, c), functools.partial(_call, "fmuladd"))
 
 
 @intrinsic
@@ -140,12 +142,19 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def where_above(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """`c` in the lanes where `a > b`, and 0 in the rest."""
-    return _lanewise(
-        (a, b, c),
-        lambda builder, x, y, z: builder.select(builder.fcmp_ordered(">", x, y), z, ir.Constant(z.type, None)),
-    )
+def either(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """`c` in the lanes where `a > b`, and `d` in the rest."""
+    return _lanewise((a, b, c, d), lambda builder, w, x, y, z: builder.select(builder.fcmp_ordered(">", w, x), y, z))
+
+
+@register_jitable(inline="always")
+def where_above(a: Any, b: Any, c: Any) -> Any:
+    return either(a, b, c, 0)
+
+
+@intrinsic
+def square_root(typing: Any, a: Any) -> Any:
+    return _lanewise((a,), functools.partial(_call, "sqrt"))
 
 
 @intrinsic

@@ -10,10 +10,10 @@ _BANDS = 96
 _FORGETTING = 0.02
 # A schematic's blobs: the distance from the midline, the height (down is positive), the width and the height.
 _BLOBS = {
-    "sensory": (0.22, 0.38, 0.1, 0.05),
+    "sensory": (0.36, 0.34, 0.1, 0.05),
     "optic": (0.8, 0.0, 0.17, 0.34),
     "visual_projection": (0.52, 0.0, 0.07, 0.22),
-    "descending": (0.07, 0.42, 0.04, 0.1),
+    "descending": (0.07, 0.43, 0.05, 0.09),
 }
 _CENTRAL_BLOB = (0.22, -0.06, 0.19, 0.28)
 
@@ -40,15 +40,17 @@ class BrainView:
         self._rest = brain.traces_at(self.cells)[0]
         self._by_side = np.argsort(graph.labels["side"].codes[brain.readout], kind="stable")
         self._moments: np.ndarray | None = None
+        self._seen = 0
 
     def levels(self, row: int = 0, against_other_rows: int = 0) -> np.ndarray:
-        """(cells,) uint8: the distance from rest, or from the mean of that many rows, on a log scale."""
+        """(cells,) uint8: log distance from rest, or from the mean of that many rows. A silent cell is 0."""
         traces = self.brain.traces_at(self.cells)
         change = (
             10 * (traces[row] - traces[:against_other_rows].mean(axis=0))
             if against_other_rows
             else traces[row] - self._rest
         )
+        change[traces[row] == 0] = 0
         return (
             255 / np.log(_BRIGHTEST / _FAINTEST) * np.log(np.abs(change).clip(_FAINTEST, _BRIGHTEST) / _FAINTEST)
         ).astype(np.uint8)
@@ -58,7 +60,8 @@ class BrainView:
         traces = self.brain.traces_at(self.brain.readout)[0, self._by_side].astype(np.float64)
         self._moments = np.stack([traces, 0 * traces]) if self._moments is None else self._moments
         change = traces - self._moments[0]
-        self._moments += _FORGETTING * np.stack([change, change**2 - self._moments[1]])
+        self._seen += 1
+        self._moments += max(_FORGETTING, 1 / self._seen) * np.stack([change, change**2 - self._moments[1]])
         scores, variance = change / (np.sqrt(self._moments[1]) + 1e-5), self._moments[1]
         # Each band shows its liveliest cell, since most of a spiking readout is silent.
         bands = np.array_split(np.arange(len(scores)), min(_BANDS, len(scores)))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+import gymnasium
 import tyro
 
 from fly_gym_app import analysis_commands as analysis
@@ -20,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     named = {command.__name__.replace("_", "-"): command for command in COMMANDS}
     try:
         tyro.extras.subcommand_cli_from_dict(named, prog="fly-gym", args=arguments)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, gymnasium.error.Error) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("Stopped.")

@@ -7,6 +7,7 @@ import webbrowser
 from importlib.resources import files
 from typing import Any
 
+import gymnasium
 import uvicorn
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -58,7 +59,7 @@ def application(session: Session, port: int) -> Starlette:
                 if command != "setup" and not session.ready:
                     return JSONResponse({"error": "The decoder is still training."}, 409)
                 return JSONResponse(getattr(session, command)(**json.loads(body)))
-        except (ValueError, TypeError, AttributeError) as error:
+        except (ValueError, TypeError, AttributeError, gymnasium.error.Error) as error:
             return JSONResponse({"error": str(error)}, 400)
 
     async def api(request: Request) -> Response:

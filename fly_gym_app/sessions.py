@@ -13,14 +13,12 @@ import numpy as np
 from PIL import Image
 
 import policies
-from fly_gym.registry import WORLDS
 from fly_gym_app.brain_view import BrainView
 from fly_gym_app.decoders import Recipe
 from fly_gym_app.video import brain_of, eyes_of, palette, title_of
 from policies.evaluation import Moment
 
 _MOST_FRAMES_A_SECOND = 30
-_LIVE_VIEW_SHAPE = (240, 320)  # the ray-cast views are too slow for live play at their full size
 Reply = dict[str, Any]
 
 
@@ -97,7 +95,7 @@ class Session:
                 "caption": view.caption,
                 "labels": view.labels,
                 "names": list(dict.fromkeys(names)),
-                "heat": encoded(palette("inferno", 0.16).tobytes()),
+                "heat": encoded(palette("inferno", 0.22).tobytes()),
                 "signed": encoded(palette("berlin").tobytes()),
             }
         return reply | {"interventions": self._done_to}
@@ -141,12 +139,6 @@ class Watching(Session):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self._seed, self._shuffled = 0, False
-
-    def make_env(self) -> gymnasium.Env:
-        env = super().make_env()
-        if self.recipe and self.recipe.task.env_id in WORLDS:
-            env.unwrapped.view_shape = _LIVE_VIEW_SHAPE  # type: ignore[attr-defined]
-        return env
 
     def begin(self) -> None:
         self._outcomes: list[bool] = []

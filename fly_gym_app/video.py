@@ -88,7 +88,7 @@ class _Screen:
         self._view = None if (brain := brain_of(env)) is None else BrainView(brain)
         self._bands: list[np.ndarray] = []
         self._large, self._small = ImageFont.load_default(17), ImageFont.load_default(12)
-        self._heat, self._signed = palette("inferno", 0.16), palette("berlin")
+        self._heat, self._signed = palette("inferno", 0.22), palette("berlin")
 
     def draw(self, seconds: float) -> Image.Image:
         frame = Image.new("RGB", _SIZE, _BACKGROUND)

@@ -25,9 +25,9 @@ _POINTS_ON_CURVE = 50
 
 @dataclass(frozen=True)
 class Dopamine:
-    step: float = 0.3
+    step: float = 0.15
     """The share of its error by which an update moves the value, at first."""
-    last_step: float = 0.03
+    last_step: float = 0.005
     """The same at the end of training."""
     discount: float = 0.99
     exploration: tuple[float, float] = (0.3, 0.02)

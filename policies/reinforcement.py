@@ -95,9 +95,11 @@ class Reinforcement:
         if not issubclass(algorithm, OnPolicyAlgorithm):
             keywords.setdefault("buffer_size", min(self.steps, 200_000))
         elif "n_steps" in keywords:  # a small budget still gets one rollout
+            shortened = keywords["n_steps"] * flies > budget - self.curves.frames
             keywords["n_steps"] = min(keywords["n_steps"], (budget - self.curves.frames) // flies)
             if "batch_size" in keywords:
-                keywords["batch_size"] = min(keywords["batch_size"], keywords["n_steps"] * flies)
+                rollout = keywords["n_steps"] * flies
+                keywords["batch_size"] = rollout if shortened else min(keywords["batch_size"], rollout)
         if keywords.pop("anneal", False):
             keywords["learning_rate"] = lambda left, first=keywords["learning_rate"]: first * left
         keywords["policy_kwargs"] = policy_keywords | keywords.get("policy_kwargs", {})

@@ -37,7 +37,7 @@ class Scaling:
             leading = (len(mean) - components, len(mean) - 1)
             with threadpool_limits(1):  # so that the result does not depend on the number of cores
                 variances, directions = linalg.eigh(standard.T @ standard / len(flat), subset_by_index=leading)
-            rotation = (directions / np.sqrt(variances + _WEAK)).astype(np.float32)
+            rotation = (directions / np.sqrt(variances + _WEAK)).astype(np.float32, order="C")
         return cls(mean.astype(np.float32), gain.astype(np.float32), rotation, rows)
 
     @property

@@ -127,7 +127,7 @@ class Job:
         choose("trainer", trainer, TRAINERS)
         if steps < _FEWEST_STEPS_A_FLY * training.flies:
             raise ValueError(
-                f"Training needs at least {_FEWEST_STEPS_A_FLY} steps for each fly of the batch. Raise steps."
+                f"{training.flies} flies need at least {_FEWEST_STEPS_A_FLY * training.flies} steps, not {steps}."
             )
         self._env_id, self._trainer, self._steps, self._training = env_id, trainer, steps, training
         self._device = _checked_device(device)

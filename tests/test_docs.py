@@ -1,20 +1,108 @@
+"""Every example in the docs runs, with small budgets, and with made-up files in place of the releases."""
+
+import dataclasses
 import re
+import shlex
+import shutil
+import sys
+import time
 from pathlib import Path
 
 import pytest
+import tyro
+from releases import point_at, serving, write_flywire
+
+import policies
+from benchmarks import run
+from benchmarks.report.publish import refreshed
+from benchmarks.speed import __main__ as speed
+from fly_gym_app import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHERS_PROGRAMS = ("python3 -m venv", "pip install", "tensorboard", "dask", "sbatch")
+
+
+@pytest.fixture(scope="module")
+def codex(tmp_path_factory, synthetic):
+    return write_flywire(tmp_path_factory.mktemp("codex"), synthetic)
+
+
+@pytest.fixture
+def small(codex, tmp_path, monkeypatch):
+    train, compare = policies.train, run.compare
+
+    def short_training(env_id, trainer="dagger", steps=0, *more, **keywords):
+        return train(env_id, trainer, 320, *more, **keywords)
+
+    def short_comparison(options):
+        records = options.records and "selfplay:40"
+        return compare(
+            dataclasses.replace(options, seeds=1, steps=320, episodes=1, workers=1, scheduler=None, records=records)
+        )
+
+    def set_up_only(session, port, browser):
+        session.prepare(session.recipe)
+        while "mode" not in (reply := session.setup()):
+            assert not reply["error"]
+            time.sleep(0.05)
+
+    changes = {
+        "policies.train": short_training,
+        "benchmarks.run.compare": short_comparison,
+        "fly_gym_app.server.serve": set_up_only,
+        "policies.held_out_seeds": lambda count, *split, seeds=policies.held_out_seeds: seeds(min(count, 2), *split),
+        "policies.training.log_clip": lambda *_: None,
+        "benchmarks.floors._MIXTURES": 0,
+        "benchmarks.mushroom_body._STATES": 1200,
+        "benchmarks.calibration._HALF_OCTAVES": (0,),
+        "fly_gym.envs.nav.world.MAX_STEPS": 20,
+        **{f"fly_gym.envs.drone.tasks.{task}.seconds": 0.4 for task in ("Steer", "Dodge", "Roam")},
+    }
+    for name, value in changes.items():
+        monkeypatch.setattr(name, value)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    shutil.copytree(codex, "FOLDER")
+    with serving(codex) as server:
+        point_at(server, monkeypatch, "flywire")
+        yield
+
+
+def run_command(line):
+    match shlex.split(line, comments=True):
+        case ["fly-gym", *arguments]:
+            cli.main(arguments)
+        case ["python", "-m", "benchmarks.run", *arguments]:
+            run.main(arguments)
+        case ["python", "-m", "benchmarks.speed", *arguments]:  # it takes minutes, so only its options are checked
+            assert tyro.extras.get_parser(speed.main).parse_args(arguments)
+        case _:
+            assert line.startswith(OTHERS_PROGRAMS)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = page.read_text(encoding="utf-8")
-    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(compile(example, page.name, "exec"), {"__name__": "example"})
-    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        headings = re.findall(
-            r"^#+ (.*)", (page.parent / (target or page.name)).read_text(encoding="utf-8"), re.MULTILINE
-        )
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+def test_examples_run(page, small):
+    for language, example in re.findall(r"```(\w+)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        if language == "sh":
+            for line in example.splitlines():
+                run_command(line)
+        elif named := re.match(r"# (\w+\.py)\n", example):
+            Path(named[1]).write_text(example)
+        else:
+            exec(compile(example, page.name, "exec"), {"__name__": "example"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        content = (page.parent / (target or page.name)).read_bytes()
+        assert not anchor or anchor in [
+            heading.lower().replace(" ", "-") for heading in re.findall(r"(?m)^#+ (.*)", content.decode())
+        ]
+
+
+def test_the_published_tables_are_those_of_the_stored_results():
+    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    assert refreshed(page, ROOT / "results") == page

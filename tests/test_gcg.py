@@ -34,7 +34,9 @@ def text():
 def test_a_game_survives_writing_and_reading(tmp_path, seed):
     rng = np.random.default_rng(seed)
     game = players.self_play(
-        load_lexicon(), seed, players.teacher if seed % 2 else lambda _, choices, __: rng.integers(min(len(choices), 40))
+        load_lexicon(),
+        seed,
+        players.teacher if seed % 2 else lambda _, choices, __: rng.integers(min(len(choices), 40)),
     )
     write_gcg(Record(tuple(game.events), ("Zoë: the first", "zoë: the first")), tmp_path / "game.gcg")
     record = read_gcg(tmp_path / "game.gcg")
@@ -57,9 +59,7 @@ def test_a_game_survives_writing_and_reading(tmp_path, seed):
         lambda text: text.replace("AN.S", "AN(D)S"),
         lambda text: text.replace("-UUV", "-3"),
         lambda text: text.replace("12 12\n", "12 12\n#note a thought\nthat runs on\n> and on\n#rack1 ABC\n"),
-        lambda text: (
-            text.replace(">bo: AHINOST 9E", ">bo: AHINOST 8K S +9 9\n>bo: AHINOST -- -9 0\n>bo: AHINOST 9E")
-        ),
+        lambda text: text.replace(">bo: AHINOST 9E", ">bo: AHINOST 8K S +9 9\n>bo: AHINOST -- -9 0\n>bo: AHINOST 9E"),
         lambda text: text + ">bo: AOTT (challenge) +5 31\n>ann: EEEIOST (time) -10 58\n>bo: (EEEIOST) +14 45\n",
     ],
 )

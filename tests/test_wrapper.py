@@ -169,7 +169,7 @@ def test_the_adapter_matches_stable_baselines_own_vector():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"brain": "lstm"}, "Unknown brain 'lstm'. Choose from: lif, rnn, direct"),
+        ({"brain": "lstm"}, "Unknown brain 'lstm'. Choose from: lif, rnn, mushroom_body, direct"),
         ({"brain": {"name": "lif", "gian": 1}}, "Unknown lif setting 'gian'"),
         ({"wiring": "random"}, "Unknown wiring"),
         ({"encoder": "pixels"}, "Unknown encoder"),

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.report.tables import Section
+from fly_gym.terminal import printable
 
 # Names stay text, and the same results give the same file.
 STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "", "axes.spines.top": False, "axes.spines.right": False}
@@ -31,7 +32,7 @@ def scores(axes: Axes, section: Section) -> bool:
         values = [run["metrics"][metric] for run in seeds.values()]
         axes.barh(row, np.mean(values), color=f"C{row}", alpha=0.45)
         axes.plot(values, np.full(len(values), row), "k.", clip_on=False)
-    axes.set_yticks(range(len(section.runs)), list(section.runs))
+    axes.set_yticks(range(len(section.runs)), list(map(printable, section.runs)))
     axes.invert_yaxis()
     axes.set_xlabel(f"{heading} (a dot for each seed)")
     return True
@@ -46,7 +47,7 @@ def _curves(axes: Axes, section: Section) -> bool:
                     *np.array(run["curve"]).T, color=f"C{row}", alpha=0.7, marker=".", linewidth=1
                 )
     axes.set(xlabel="frames", ylabel="return in training")
-    return bool(lines and axes.legend(lines.values(), lines, frameon=False, fontsize="small"))
+    return bool(lines and axes.legend(lines.values(), map(printable, lines), frameon=False, fontsize="small"))
 
 
 def _differences(axes: Axes, section: Section) -> bool:
@@ -58,6 +59,8 @@ def _differences(axes: Axes, section: Section) -> bool:
     if section.comparisons and (margin := section.comparisons[0].margin):
         axes.axvspan(-margin, margin, color="C2", alpha=0.12)
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(section.comparisons)), [f"{one.first} - {one.second}" for one in section.comparisons])
+    axes.set_yticks(
+        range(len(section.comparisons)), [printable(f"{one.first} - {one.second}") for one in section.comparisons]
+    )
     axes.set(xlabel="paired difference; the band is the margin", ylim=(len(section.comparisons) - 0.5 + 1e-6, -0.5))
     return bool(section.comparisons)

@@ -7,32 +7,36 @@ import tyro
 from rich.console import Console
 
 from benchmarks.results import machine
-from benchmarks.speed import brains, drone, environments, loading
+from benchmarks.speed import brains, drone, environments, learning, loading, memory, worlds
 from benchmarks.speed.timing import Row
 from fly_gym import load_connectome
 from fly_gym.names import choose
 from fly_gym.terminal import terminal_table
 
 SECTIONS = {
-    "lif": brains.lif,
-    "rnn": brains.rnn,
-    "threads": brains.threads,
-    "drone": drone.drone,
-    "loading": loading.loading,
-    "environments": environments.environments,
+    section.__name__: section
+    for section in (
+        *(brains.lif, brains.rnn, brains.threads, learning.gradient),
+        *(drone.drone, worlds.nav, worlds.scrabble, worlds.rendering),
+        *(environments.environments, environments.overhead, learning.training),
+        *(loading.start_up, loading.rewiring, loading.converting, memory.memory),
+        *(brains.tenfold, loading.converting_tenfold, memory.leaks),
+    )
 }
+_QUICK = tuple(SECTIONS)[:-3]
 
 
-def main(connectome: str | None = None, only: tuple[str, ...] = tuple(SECTIONS)) -> None:
+def main(connectome: str | None = None, only: tuple[str, ...] = _QUICK, everything: bool = False) -> None:
     """Time the product, with each figure beside its peer from the same run.
 
     Args:
-        connectome: A folder of Codex files. The default is FLY_GYM_FLYWIRE if it is set, or else 'synthetic'.
+        connectome: A release or a folder. The default is FLY_GYM_FLYWIRE if it is set, or else 'synthetic'.
         only: The sections to run.
+        everything: Add tenfold, converting_tenfold and leaks, which are slow and need 12 GB.
     """
-    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 140)
+    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 190)
     try:
-        sections = {name: choose("section", name, SECTIONS) for name in only}
+        sections = {name: choose("section", name, SECTIONS) for name in (SECTIONS if everything else only)}
         graph = load_connectome(connectome or os.environ.get("FLY_GYM_FLYWIRE") or "synthetic")
     except (ValueError, OSError) as error:
         sys.exit(f"error: {error}")
@@ -40,7 +44,7 @@ def main(connectome: str | None = None, only: tuple[str, ...] = tuple(SECTIONS))
     console.print(f"Connectome: {graph.name}, {graph.n_neurons:,} neurons, {graph.n_edges:,} edges\n")
     for name, section in sections.items():
         console.print(f"{name}: {section.__doc__}", style="bold")
-        console.print(terminal_table([list(Row._fields), *map(list, section(graph))]))
+        console.print(terminal_table([list(Row._fields), *map(list, section(graph))]), "")
 
 
 if __name__ == "__main__":

@@ -6,32 +6,46 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from benchmarks.speed.bandwidth import against_bandwidth
+from benchmarks.speed.made_up_release import MALECNS_NEURONS, malecns_sized
 from benchmarks.speed.peer import MISSING, flybrain_like
 from benchmarks.speed.timing import Row, milliseconds, race, versus
-from fly_gym import LIF, RNN, Connectome, synthetic_connectome
+from fly_gym import LIF, RNN, Connectome, load_connectome
 from fly_gym.brains import Brain
 from fly_gym.threads import get_threads, thread_limit
 from policies.decoder import torch_threads
 
 _EYES = "superclass=visual_projection"
-_MALECNS_NEURONS, _MALECNS_EDGES, _MALECNS_SPIKES = 166_700, 10_500_000, 1700
+_MALECNS_SPIKES = 1700
 _TICKS_TO_COUNT = 100
 
 
 def lif(graph: Connectome) -> Iterator[Row]:
     """One tick a call, noise on, one thread against one thread."""
-    large = synthetic_connectome(_MALECNS_NEURONS, _MALECNS_EDGES)
+    yield _at_malecns_activity(malecns_sized())
+    yield _against_flybrain(f"{graph.name}, quiet", _Driven(graph, graph.select("LC4|LPLC2"), 0.6))
+    for one in dict.fromkeys([graph, load_connectome()]):
+        yield _against_flybrain(f"{one.name}, both eyes driven", _Driven(one, one.select(_EYES), 0.5))
+
+
+def tenfold(graph: Connectome) -> Iterator[Row]:
+    """Both kernels on ten times MaleCNS's neurons and edges. It needs 12 GB."""
+    yield _at_malecns_activity(malecns_sized(10))
+    with thread_limit(1), torch_threads(1):
+        row = _against_libraries(malecns_sized(10), 32)
+    yield row
+
+
+def _at_malecns_activity(graph: Connectome) -> Row:
     # Random cells of every kind, so that a spike has the graph's mean number of targets.
-    cells = np.random.default_rng(0).choice(large.ids, large.n_neurons // 40, replace=False)
-    low, high = 0.0, 1.0
+    cells = np.random.default_rng(0).choice(graph.ids, graph.n_neurons // 40, replace=False)
+    low, high, spikes = 0.0, 1.0, _MALECNS_SPIKES * graph.n_neurons / MALECNS_NEURONS
     for _ in range(10):
         strength = (low + high) / 2
-        low, high = (strength, high) if _Driven(large, cells, strength).spikes < _MALECNS_SPIKES else (low, strength)
-    yield _against_flybrain(
-        f"{large.n_neurons:,} synthetic neurons, {large.n_edges:,} edges", _Driven(large, cells, high)
+        low, high = (strength, high) if _Driven(graph, cells, strength).spikes < spikes else (low, strength)
+    return _against_flybrain(
+        f"{graph.n_neurons:,} synthetic neurons, {graph.n_edges:,} edges", _Driven(graph, cells, high)
     )
-    yield _against_flybrain(f"{graph.name}, quiet", _Driven(graph, graph.select("LC4|LPLC2"), 0.6))
-    yield _against_flybrain(f"{graph.name}, both eyes driven", _Driven(graph, graph.select(_EYES), 0.5))
 
 
 class _Driven:
@@ -59,12 +73,16 @@ def _against_flybrain(name: str, ours: _Driven) -> Row:
 
     spikes = np.mean([peer_tick() for _ in range(2 * _TICKS_TO_COUNT)][_TICKS_TO_COUNT:])
     seconds = race(lambda: ours.brain.step(ours.currents), peer_tick)
-    return versus(work, seconds[0], f"flybrain ({spikes:,.0f} spikes)", seconds[1])
+    graph = ours.brain.graph
+    events = np.diff(graph.indptr)[np.searchsorted(graph.ids, ours.brain.spikes())].sum()
+    moved = 8 * graph.n_neurons + 12 * events  # each voltage is read and written, and so is each event's target
+    row = versus(work, seconds[0], f"flybrain ({spikes:,.0f} spikes)", seconds[1])
+    return row._replace(note=against_bandwidth(moved, seconds[0]))
 
 
 def rnn(graph: Connectome) -> Iterator[Row]:
     """One update a call, one thread against one thread."""
-    for circuit in (graph.subcircuit("superclass!=optic"), graph):
+    for circuit in (graph.subcircuit("superclass!=optic"), graph, load_connectome(), malecns_sized()):
         with thread_limit(1), torch_threads(1):
             rows = [_against_libraries(circuit, flies) for flies in (32, 1)]
         yield from rows
@@ -95,7 +113,10 @@ def _against_libraries(graph: Connectome, flies: int) -> Row:
 
     name, peer = ("scipy", with_scipy) if flies == 1 else ("torch CSR", with_torch)
     ours, theirs = race(lambda: brain.step(currents), peer)
-    return versus(f"RNN update, {graph.n_neurons:,} neurons, batch {flies}", ours, name, theirs)
+    # Each edge is read for each block of 16 flies and fetches a rate for each fly. Each rate is read and written.
+    moved = weights.nnz * (8 * -(-flies // 16) + 4 * flies) + 8 * graph.n_neurons * flies
+    row = versus(f"RNN update, {graph.name}, {graph.n_neurons:,} neurons, batch {flies}", ours, name, theirs)
+    return row._replace(note=against_bandwidth(moved, ours))
 
 
 def threads(graph: Connectome) -> Iterator[Row]:

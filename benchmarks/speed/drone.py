@@ -77,7 +77,7 @@ class _PeerStep:
         self._world.eyes = self
         self._memory, self._spikes = None, [0]
 
-    def look(self, model: Any, data: Any, position: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    def look(self, data: Any, position: np.ndarray, rotation: np.ndarray) -> np.ndarray:
         return np.hstack([self._gl.look(data, position, rotation, side * SPLAY_RAD) for side in (1, -1)])
 
     def __call__(self) -> None:

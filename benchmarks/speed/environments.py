@@ -1,44 +1,95 @@
 """Whole steps, through each interface that users call."""
 
+import cProfile
+import pstats
+import statistics
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 import policies
-from benchmarks.speed.timing import Row, race
-from fly_gym import Connectome
+from benchmarks.speed.timing import Row, milliseconds, once, race
+from fly_gym import Connectome, load_connectome
 from fly_gym.registry import WORLDS
+from fly_gym.threads import thread_limit
+
+_BRAINS = ("rnn", "lif", "mushroom_body")
+_FIRST_SEED = 6_000_000_000  # apart from any that the tasks were tuned on
+_BATCHES = (1, 8, 32, 256)
 
 
 def environments(graph: Connectome) -> Iterator[Row]:
-    """Default settings, every core, and the teacher playing, so resets are included at their usual rate."""
+    """Steps a second on every core, with the teacher playing. The baseline is one `make` environment after another."""
     for env_id in WORLDS:
-        for interface, flies, stepper in (
-            ("make", 1, _single),
-            ("make_vec", 8, _vector),
-            ("make_vec", 32, _vector),
-            ("make_vec_env", 32, _stable_baselines),
-        ):
-            (seconds,) = race(stepper(env_id, flies, graph))
-            yield Row(f"{env_id}, {interface}, batch {flies}", f"{flies / seconds:,.0f} steps/s")
+        for one, brain in [*((graph, brain) for brain in _BRAINS), (load_connectome(), None)]:
+            settings = {"connectome": one} | ({"brain": brain} if brain else {})
+            step, reset = single(env_id, **settings)
+            alone, resetting = (race(work, rounds=5)[0] for work in (step, reset))
+            name = f"{env_id}, {brain or one.name}"
+            yield Row(f"{name}, make", f"{1 / alone:,.0f}", note=f"reset {milliseconds(resetting)}")
+            for interface, stepper in (("make_vec", vector), ("make_vec_env", stable_baselines)):
+                rates = [flies / race(stepper(env_id, flies, **settings), rounds=3)[0] for flies in _BATCHES]
+                listed = " / ".join(f"{rate:,.0f}" for rate in rates)
+                yield Row(
+                    f"  {interface}, batches of {' / '.join(map(str, _BATCHES))}",
+                    listed,
+                    f"make {1 / alone:,.0f}",
+                    f"{max(rates) * alone:.2f}x",
+                )
 
 
-def _single(env_id: str, flies: int, graph: Connectome) -> Callable[[], Any]:
-    env = gymnasium.make(env_id, connectome=graph)
-    env.reset(seed=0)
+def overhead(graph: Connectome) -> Iterator[Row]:
+    """The share of a `make_vec` step of 32, on one thread, that is spent outside numba's and MuJoCo's code."""
+    for env_id in WORLDS:
+        with thread_limit(1):
+            step = vector(env_id, 32, connectome=graph)
+            count = max(round(0.15 / race(step, rounds=3)[0]), 1)
+
+            def steps(step: Callable[[], Any] = step, count: int = count) -> None:
+                for _ in range(count):
+                    step()
+
+            rounds = [(once(steps), _native_seconds(steps)) for _ in range(15)]
+        whole, share = (
+            statistics.median(one for one, _ in rounds),
+            statistics.median(1 - part / one for one, part in rounds),
+        )
+        yield Row(env_id, f"{share:.0%}", note=f"of {milliseconds(whole / count)}, the teacher included")
+
+
+def _native_seconds(work: Callable[[], Any]) -> float:
+    """The profiler slows Python, so it supplies only this, and the whole is timed without it."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("fly_gym")]
+    kernels = [
+        value.py_func.__code__ for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)
+    ]
+    places = {(code.co_filename, code.co_firstlineno) for code in kernels}
+    with cProfile.Profile() as profile:
+        work()
+    entries = pstats.Stats(profile).stats.items()  # type: ignore[attr-defined]
+    return sum(
+        own for (file, line, name), (_, _, own, *_) in entries if (file, line) in places or "mujoco._functions" in name
+    )
+
+
+def single(env_id: str, **settings: Any) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    env = gymnasium.make(env_id, **settings)
+    env.reset(seed=_FIRST_SEED)
     teach = env.get_wrapper_attr("teacher_action")
-    return lambda: any(env.step(teach())[2:4]) and env.reset()
+    return lambda: any(env.step(teach())[2:4]) and env.reset(), env.reset
 
 
-def _vector(env_id: str, flies: int, graph: Connectome) -> Callable[[], Any]:
-    envs: Any = gymnasium.make_vec(env_id, flies, connectome=graph)
-    envs.reset(seed=0)
+def vector(env_id: str, flies: int, **settings: Any) -> Callable[[], Any]:
+    envs: Any = gymnasium.make_vec(env_id, flies, **settings)
+    envs.reset(seed=_FIRST_SEED)
     return lambda: envs.step(np.array(envs.call("teacher_action")))
 
 
-def _stable_baselines(env_id: str, flies: int, graph: Connectome) -> Callable[[], Any]:
-    envs = policies.make_vec_env(env_id, flies, seed=0, connectome=graph)
+def stable_baselines(env_id: str, flies: int, **settings: Any) -> Callable[[], Any]:
+    envs = policies.make_vec_env(env_id, flies, seed=_FIRST_SEED, **settings)
     envs.reset()
     return lambda: envs.step(np.array(envs.env_method("teacher_action")))

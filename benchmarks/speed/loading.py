@@ -1,44 +1,124 @@
-"""Start-up, rewiring and memory."""
+"""Start-up, rewiring and converting."""
 
+import os
 import subprocess
 import sys
-import tracemalloc
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks.speed.timing import Row, once
-from fly_gym import LIF, RNN, Connectome, rewire
+import pyarrow as pa
+from pyarrow import csv
+
+from benchmarks.speed.made_up_release import malecns_sized, write_malecns
+from benchmarks.speed.timing import Row, milliseconds, once, versus
+from fly_gym import Connectome, load_connectome, rewire
+from fly_gym.connectome import WIRINGS
+from fly_gym.connectome.rewiring import SWAPS_PER_EDGE
+from fly_gym.registry import WORLDS
 
 _START_UP = """
 import sys, time
 started = time.perf_counter()
 import fly_gym
 imported = time.perf_counter()
-model = {"lif": fly_gym.LIF, "rnn": fly_gym.RNN}[sys.argv[2]]()
-model.build(fly_gym.load_connectome(sys.argv[1])).step()
+fly_gym.make(sys.argv[2], connectome=sys.argv[1]).reset(seed=0)
 print(imported - started, time.perf_counter() - started)
 """
-_FURTHER_FLIES = 32
+# ru_maxrss would count the parent's memory too.
+_CONVERT = """
+import pathlib, re, sys, time, fly_gym
+started = time.perf_counter()
+edges = fly_gym.load_connectome(sys.argv[1]).n_edges
+status = pathlib.Path("/proc/self/status")
+peak = re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1] if status.exists() else 0
+print(edges, time.perf_counter() - started, peak)
+"""
+_MALECNS_ROWS, _MALECNS_BODIES, _MALECNS_TRANSMITTER_ROWS = 151_856_684, 211_577, 1_835_518
+_PEER_SWAPS = 20_000
 
 
-def loading(graph: Connectome) -> Iterator[Row]:
-    """Start-up is timed in a new process, with warm caches."""
-    for model in ("lif", "rnn"):
-        command = [sys.executable, "-c", _START_UP, str(graph.source), model]
-        runs = [subprocess.run(command, capture_output=True, check=True, text=True).stdout for _ in range(4)]
-        imported, ready = sorted((tuple(map(float, run.split())) for run in runs[1:]), key=lambda run: run[1])[1]
-        yield Row(
-            f"New process to first {model.upper()} update, {graph.name}", f"{ready:.2f} s", f"import {imported:.2f} s"
+def _in_new_process(script: str, *arguments: object, **variables: str) -> list[float]:
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return list(
+        map(float, subprocess.run(command, capture_output=True, check=True, env=os.environ | variables).stdout.split())
+    )
+
+
+def start_up(graph: Connectome) -> Iterator[Row]:
+    """A new process, to its first observation. Cold, it compiles the kernels and converts the connectome."""
+    for env_id in WORLDS:
+        with tempfile.TemporaryDirectory() as empty:
+            # A release by name would be downloaded again, so only its kernels start cold.
+            caches = {"NUMBA_CACHE_DIR": empty} | ({"FLY_GYM_CACHE": empty} if Path(str(graph.source)).is_dir() else {})
+            (_, cold), *warm = (_in_new_process(_START_UP, graph.source, env_id, **caches) for _ in range(4))
+        imported, ready = sorted(warm, key=lambda run: run[1])[1]
+        yield versus(env_id, ready, "cold", cold)._replace(note=f"import {milliseconds(imported)}")
+
+
+def rewiring(graph: Connectome) -> Iterator[Row]:
+    """The peer is networkx's `directed_edge_swap`, timed on 20,000 swaps of the synthetic graph and scaled up."""
+    import networkx
+
+    peer = networkx.from_scipy_sparse_array(load_connectome().matrix(), create_using=networkx.DiGraph)
+    a_swap = once(lambda: networkx.directed_edge_swap(peer, nswap=_PEER_SWAPS, max_tries=10**7, seed=0)) / _PEER_SWAPS
+    ends = {"inputs": "visual_projection", "readout": "descending"}
+    for one, wirings in ((graph, list(WIRINGS)[1:]), (malecns_sized(), ["shuffled"])):
+        for wiring in wirings:
+            rewire(load_connectome(), wiring, 0, **ends)  # compiles
+            seconds = once(lambda one=one, wiring=wiring: rewire(one, wiring, 0, **ends))  # type: ignore[misc]
+            work, swaps = (
+                f"{wiring}, {one.n_edges:,} edges",
+                one.n_edges * SWAPS_PER_EDGE * 2 / 3,
+            )  # it moves three edges
+            yield (
+                versus(work, seconds, "networkx", a_swap * swaps)
+                if "shuffled" in wiring
+                else Row(work, milliseconds(seconds))
+            )
+
+
+def _conversion(work: str, folder: object) -> Row:
+    with tempfile.TemporaryDirectory() as cache:
+        (edges, cold, kilobytes), (_, warm, _) = (
+            _in_new_process(_CONVERT, folder, FLY_GYM_CACHE=cache) for _ in range(2)
         )
-    rewire(graph.subcircuit("superclass=descending"), "shuffled")  # compiles
-    yield Row(f"Shuffle of {graph.n_edges:,} edges", f"{once(lambda: rewire(graph, 'shuffled')):.2f} s")
-    for neurons in (LIF(), RNN()):
-        neurons.build(graph).step()
-        held = []
-        for flies in (_FURTHER_FLIES, 2 * _FURTHER_FLIES):
-            tracemalloc.start()
-            brain = neurons.build(graph, flies)
-            brain.step()
-            held.append(tracemalloc.get_traced_memory()[0])
-            del brain
-            tracemalloc.stop()
-        yield Row(f"Each further fly, {type(neurons).__name__}", f"{(held[1] - held[0]) / _FURTHER_FLIES / 1e6:.1f} MB")
+    return Row(
+        f"{work}, {edges:,.0f} edges",
+        milliseconds(cold),
+        note=f"peak {kilobytes / 1e6:.2f} GB; cached {milliseconds(warm)}",
+    )
+
+
+def _from_csv(graph: Connectome) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        ids = graph.ids + 720575940600000001
+        labels = {field: labels.strings() for field, labels in graph.labels.items()}
+        csv.write_csv(pa.table({"id": ids} | labels), Path(folder) / "neurons.csv")
+        edges = {"pre": ids[graph.pre], "post": ids[graph.post], "synapses": graph.synapses}
+        csv.write_csv(pa.table(edges), Path(folder) / "edges.csv")
+        del edges
+        plain = once(lambda: sum(batch.num_rows for batch in csv.open_csv(Path(folder) / "edges.csv")))
+        return _conversion("CSV tables", folder)._replace(peer=f"pyarrow parsing alone {milliseconds(plain)}")
+
+
+def converting(graph: Connectome) -> Iterator[Row]:
+    """Files to a cached graph, in a new process. The MaleCNS files are made up, with the release's schema and size."""
+    if Path(str(graph.source)).is_dir():
+        yield _conversion(graph.name, graph.source)
+    yield _from_csv(malecns_sized())
+    with tempfile.TemporaryDirectory() as folder:
+        large = malecns_sized()
+        write_malecns(
+            Path(folder),
+            large,
+            _MALECNS_BODIES - large.n_neurons,
+            _MALECNS_ROWS - large.n_edges,
+            _MALECNS_TRANSMITTER_ROWS,
+        )
+        yield _conversion(f"MaleCNS's {_MALECNS_ROWS:,} rows", folder)
+
+
+def converting_tenfold(graph: Connectome) -> Iterator[Row]:
+    """The same for ten times MaleCNS's edges. It needs 5 GB of disk."""
+    yield _from_csv(malecns_sized(10))

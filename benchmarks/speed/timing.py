@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-_ROUNDS = 15
+_LONG_RACE_S = 4.0  # after this, three rounds will do
 _SECONDS_A_ROUND = 0.06
 
 
@@ -14,23 +14,26 @@ class Row(NamedTuple):
     ours: str
     peer: str = ""
     ratio: str = ""
+    note: str = ""
 
 
-def race(*contenders: Callable[[], object]) -> list[float]:
+def race(*contenders: Callable[[], object], rounds: int = 15) -> list[float]:
     """Each contender's median seconds for one call. They take turns, so that a slow spell hits them alike."""
     calls = []
     for contender in contenders:
         contender()  # compiles
-        calls.append(max(2, round(_SECONDS_A_ROUND / once(contender))))
-    rounds: list[list[float]] = [[] for _ in contenders]
-    for _ in range(_ROUNDS):
-        for contender, count, seconds in zip(contenders, calls, rounds, strict=True):
-            contender()  # refills the cache
-            started = time.perf_counter()
-            for _ in range(count):
+        calls.append(round(_SECONDS_A_ROUND / once(contender)))
+    timed: list[list[float]] = [[] for _ in contenders]
+    started = time.perf_counter()
+    while len(timed[0]) < (rounds if time.perf_counter() - started < _LONG_RACE_S else min(rounds, 3)):
+        for contender, count, seconds in zip(contenders, calls, timed, strict=True):
+            if count and len(contenders) > 1:
+                contender()  # refills the cache
+            before = time.perf_counter()
+            for _ in range(max(count, 1)):
                 contender()
-            seconds.append((time.perf_counter() - started) / count)
-    return [statistics.median(seconds) for seconds in rounds]
+            seconds.append((time.perf_counter() - before) / max(count, 1))
+    return [statistics.median(seconds) for seconds in timed]
 
 
 class Stopwatch:
@@ -55,7 +58,7 @@ def once(work: Callable[[], object]) -> float:
 
 
 def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
 def versus(work: str, ours: float, peer_name: str, peer: float) -> Row:

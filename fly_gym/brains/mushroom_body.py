@@ -140,7 +140,7 @@ def _fire(
         # Cells with the same single input tie exactly, and then the first of them fire.
         spare = active - int((drive[positive] > least).sum())
         codes[row] = 0
-        for cell in positive:
-            if drive[cell] > least or (drive[cell] == least and spare > 0):
-                codes[row, cell], spare = 1, spare - int(drive[cell] == least)
+        for winner in positive:
+            if drive[winner] > least or (drive[winner] == least and spare > 0):
+                codes[row, winner], spare = 1, spare - int(drive[winner] == least)
         rates[first:] = codes[row]

@@ -50,8 +50,8 @@ class Edges(SharedTables):
     def with_weights(self, weights: np.ndarray) -> "Edges":
         """The same layout for other entries, of float32 or float64."""
         other = copy.copy(self)
-        other.edges = self.edges.astype([("other", "u4"), ("weight", weights.dtype)])
-        other.edges["weight"][self.place] = weights
+        other.edges = np.empty(len(self.edges), [("other", "u4"), ("weight", weights.dtype)])
+        _reweigh(self.edges, self.place, weights, other.edges)
         return other
 
     def cells(self, bias: np.ndarray, leak: np.ndarray, inputs: np.ndarray, silenced: Any = False) -> np.ndarray:
@@ -96,6 +96,14 @@ def settled(edges: Edges, cells: np.ndarray, tanh: bool) -> np.ndarray:
         update(edges.start, edges.edges, cells, tanh, drive, rates, spare, (0,))
         rates, spare = spare, rates
     return rates[:, 0]
+
+
+@njit(cache=True, nogil=True)
+def _reweigh(edges: np.ndarray, place: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
+    for i in range(len(edges)):
+        result[i].other, result[i].weight = edges[i].other, 0
+    for i in range(len(place)):
+        result[np.uint64(place[i])].weight = weights[i]
 
 
 @njit(cache=True, nogil=True)

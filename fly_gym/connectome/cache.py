@@ -32,4 +32,5 @@ def _graph(entry: cache.Entry) -> Connectome:
     header, arrays = entry
     labels = {field: Labels(arrays[field], tuple(header["labels"][field])) for field in FIELDS}
     fields: dict[str, Any] = {name: header[name] for name in _DESCRIPTION} | {name: arrays[name] for name in ARRAYS}
-    return Connectome(labels=labels, **fields | {name: tuple(fields[name]) for name in ("inputs", "readout")})
+    fields.update((name, tuple(header[name])) for name in ("inputs", "readout"))
+    return Connectome(labels=labels, **fields)

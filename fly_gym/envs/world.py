@@ -16,12 +16,12 @@ class World(gymnasium.Env, ABC):
 
     brain_defaults: Mapping[str, Any]
     """The `ConnectomeObservationWrapper` settings that suit this world."""
+    model_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Changes to those for a neuron model, by its name."""
     encoders: ClassVar[Mapping[str, type]] = {}
     """Encoders of its own, by name."""
     steps_in_parallel: ClassVar[bool] = False
     """Whether a step spends long enough outside the GIL for a batch to gain from threads."""
-    view_shape = (360, 480)
-    """The size of a ray-cast `render`. Set it before the first."""
 
     def __init__(self, render_mode: str | None) -> None:
         if render_mode is not None:

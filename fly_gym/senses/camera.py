@@ -1,4 +1,4 @@
-"""A camera that needs no OpenGL: MuJoCo casts the rays, and we shade what they hit.
+"""A camera that needs no OpenGL: it casts rays at a MuJoCo model's geoms, and shades what they hit.
 
 Shading follows the model's own colours, 2D textures, emission, ambient light and directional lights, as MuJoCo's
 renderer does. There are no shadows, highlights or reflections. Two things differ: a texture wraps around a cylinder's
@@ -13,8 +13,9 @@ import mujoco
 import numpy as np
 from numba import njit
 
-_VISIBLE_GROUPS = np.array([1, 1, 1, 0, 0, 0], np.uint8)  # as in MuJoCo's viewer
-_FAR_M = 100.0
+from fly_gym.senses.ray_casting import BOX, CYLINDER, LANES, PLANE, cast_tile, place, shapes_of, tiled
+
+_VISIBLE_GROUPS = 3  # as in MuJoCo's viewer
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)
 _SURFACE = np.dtype(
     [
@@ -24,8 +25,6 @@ _SURFACE = np.dtype(
         ("width", "i8"),
         ("height", "i8"),
         ("repeats_per_m", "f8", 2),
-        ("radius_m", "f8"),
-        ("wraps", "?"),
         ("black", "?"),
     ],
     align=True,
@@ -63,15 +62,14 @@ class Camera:
         Textures are averaged over a ray's `spread_rad`, so that distant ones do not flicker.
         """
         self.shape = rays.shape
-        self._rays = np.ascontiguousarray(rays, np.float64).reshape(-1, 3)
-        self._hidden_body, self._spread_rad = hidden_body, spread_rad
-        self._groups = _VISIBLE_GROUPS * (np.arange(len(_VISIBLE_GROUPS)) != hidden_group)
+        self._tiles, self._spread_rad = tiled(rays), float(spread_rad)
+        visible = (model.geom_group < _VISIBLE_GROUPS) & (model.geom_group != hidden_group)
+        self._shapes = shapes_of(model, np.flatnonzero(visible & (model.geom_bodyid != hidden_body)))
         self._texels, starts = _pyramids(model.tex_data.tobytes(), *map(tuple, (model.tex_height, model.tex_width)))
         self._surfaces = _surfaces(model, starts)
         self.recolour(model)
         directional = model.light_type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
-        self._toward_lights = -model.light_dir[directional]
-        self._light_colours = model.light_diffuse[directional].astype(np.float64)
+        self._lights = np.hstack([-model.light_dir, model.light_diffuse])[directional]
         self._ambient = model.light_ambient.sum(axis=0, dtype=np.float64)
 
     def recolour(self, model: mujoco.MjModel) -> None:
@@ -81,21 +79,12 @@ class Camera:
         colours[inherits] = model.mat_rgba[model.geom_matid[inherits]]
         self._surfaces["colour"][:-1] = colours[:, :3]
 
-    def look(
-        self, model: mujoco.MjModel, data: mujoco.MjData, position: np.ndarray, rotation: np.ndarray
-    ) -> np.ndarray:
+    def look(self, data: mujoco.MjData, position: np.ndarray, rotation: np.ndarray) -> np.ndarray:
         """uint8 RGB for each ray. `rotation` (3, 3) takes the camera's frame to the world's."""
-        count = len(self._rays)
-        position = np.array(position, np.float64)
-        rays = _rotated(self._rays, np.ascontiguousarray(rotation, np.float64))
-        geoms, distances, normals = np.empty(count, np.int32), np.empty(count), np.empty((count, 3))
-        hits = (geoms, distances, normals.ravel())
-        mujoco.mj_multiRay(
-            model, data, position, rays.ravel(), self._groups, True, self._hidden_body, *hits, count, _FAR_M
-        )
-        scene = (data.geom_xpos, data.geom_xmat, self._surfaces, self._texels, self._spread_rad)
-        lights = (self._ambient, self._toward_lights, self._light_colours)
-        return _shade(position, rays, geoms, distances, normals, *scene, *lights).reshape(self.shape)
+        picture = np.zeros(self.shape, np.uint8)
+        scene = (self._shapes, self._surfaces, self._texels, self._spread_rad, self._ambient, self._lights)
+        _look(*self._tiles, *scene, data.geom_xpos, data.geom_xmat, position, rotation, picture.reshape(-1, 3))
+        return picture
 
 
 @functools.lru_cache(maxsize=4)
@@ -119,16 +108,15 @@ def _surfaces(model: mujoco.MjModel, starts: list[int]) -> np.ndarray:
     """One for each geom, and then the sky."""
     surfaces = np.zeros(model.ngeom + 1, _SURFACE)
     surfaces["texture"] = -1
-    surfaces["wraps"][:-1] = model.geom_type == mujoco.mjtGeom.mjGEOM_CYLINDER
 
     def cover(surface: np.void, texture: int) -> None:
         surface["texture"], surface["black"] = starts[texture], starts[texture] < 0
         surface["width"], surface["height"] = model.tex_width[texture], model.tex_height[texture]
 
-    for surface, material, size in zip(surfaces, model.geom_matid, model.geom_size, strict=False):
+    for surface, material in zip(surfaces, model.geom_matid, strict=False):
         if material < 0:
             continue
-        surface["emission"], surface["radius_m"] = model.mat_emission[material], size[0]
+        surface["emission"] = model.mat_emission[material]
         if (texture := model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB]) >= 0:
             if not (model.tex_type[texture] == mujoco.mjtTexture.mjTEXTURE_2D and model.mat_texuniform[material]):
                 raise ValueError('The camera takes only textures of type="2d", in materials with texuniform="true".')
@@ -140,74 +128,109 @@ def _surfaces(model: mujoco.MjModel, starts: list[int]) -> np.ndarray:
     return surfaces
 
 
-@njit(cache=True, nogil=True)
-def _rotated(rays: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    turned = np.empty_like(rays)
-    for i in range(len(rays)):
-        for k in range(3):
-            turned[i, k] = rotation[k, 0] * rays[i, 0] + rotation[k, 1] * rays[i, 1] + rotation[k, 2] * rays[i, 2]
-    return turned
-
-
 @njit(cache=True, nogil=True, inline="always")
-def _texel(surface: Any, u: float, v: float, footprint: float) -> int:
-    """Where to read a texture at (u, v), in the halving whose texels are about `footprint` of its width."""
+def _texel(surface: Any, u: float, v: float, footprint: float, slant: float) -> int:
+    """Where to read a texture at (u, v), in the halving whose texels are about as wide as the ray is there."""
     start, width, height = surface.texture, surface.width, surface.height
-    while footprint * width > 1.4 and (width | height) & 1 == 0:
+    while (footprint * width) ** 2 > 1.96 * slant and (width | height) & 1 == 0:
         start, width, height = start + 3 * width * height, width >> 1, height >> 1
     column = min(int((u - np.floor(u)) * width), width - 1)
     row = min(int((v - np.floor(v)) * height), height - 1)
     return start + 3 * (row * width + column)
 
 
-@njit(cache=True, nogil=True)
-def _shade(
-    origin: np.ndarray,
+@njit(cache=True, nogil=True, inline="always")
+def _normal(shape: Any, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """At a point of the unit shape, in the geom's own frame."""
+    if shape.kind == BOX:
+        most = max(abs(x), abs(y), abs(z))
+        x, y, z = x * (abs(x) == most), y * (abs(y) == most), z * (abs(z) == most)
+    elif shape.kind == CYLINDER:
+        on_cap = z * z > x * x + y * y
+        x, y, z = x * (not on_cap), y * (not on_cap), z * on_cap
+    x, y, z = x / shape.size[0], y / shape.size[1], z / shape.size[2]
+    length = math.sqrt(x * x + y * y + z * z)
+    return x / length, y / length, z / length
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _lit(surface: Any, frame: Any, normal: Any, ambient: np.ndarray, lights: np.ndarray) -> tuple[float, float, float]:
+    red, green, blue = ambient[0] + surface.emission, ambient[1] + surface.emission, ambient[2] + surface.emission
+    for lamp in range(len(lights)):
+        facing = 0.0
+        for k in range(3):
+            facing += lights[lamp, k] * (
+                frame[3 * k] * normal[0] + frame[3 * k + 1] * normal[1] + frame[3 * k + 2] * normal[2]
+            )
+        facing = max(facing, 0.0)
+        red, green, blue = (
+            red + facing * lights[lamp, 3],
+            green + facing * lights[lamp, 4],
+            blue + facing * lights[lamp, 5],
+        )
+    colour = surface.colour
+    return 255 * min(red * colour[0], 1.0), 255 * min(green * colour[1], 1.0), 255 * min(blue * colour[2], 1.0)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _look(
+    members: np.ndarray,
     rays: np.ndarray,
-    geoms: np.ndarray,
-    distances: np.ndarray,
-    normals: np.ndarray,
-    geom_positions: np.ndarray,
-    geom_frames: np.ndarray,
+    cones: np.ndarray,
+    shapes: np.ndarray,
     surfaces: np.ndarray,
     texels: np.ndarray,
     spread_rad: float,
     ambient: np.ndarray,
-    toward_lights: np.ndarray,
-    light_colours: np.ndarray,
-) -> np.ndarray:
-    picture = np.zeros((len(rays), 3), np.uint8)
-    for i, geom in enumerate(geoms):
-        surface = surfaces[geom]
-        if surface.black:
-            continue
-        if geom < 0:
-            around, down = -math.atan2(rays[i, 1], rays[i, 0]) / math.tau, math.acos(min(rays[i, 2], 1)) / math.pi
-            texel = _texel(surface, around, down, spread_rad / math.tau)
-            for channel in range(3):
-                picture[i, channel] = int(255 * texels[texel + channel] + 0.5)
-            continue
-        texel = surface.texture
-        if texel >= 0:
-            x = y = z = slant = 0.0
-            for k in range(3):
-                offset = origin[k] + distances[i] * rays[i, k] - geom_positions[geom, k]
-                x += offset * geom_frames[geom, 3 * k]
-                y += offset * geom_frames[geom, 3 * k + 1]
-                z += offset * geom_frames[geom, 3 * k + 2]
-                slant -= normals[i, k] * rays[i, k]
-            if surface.wraps and x * x + y * y > 0.999 * surface.radius_m**2:
-                x, y = math.atan2(y, x) * surface.radius_m, z
-            across, up = surface.repeats_per_m[0], surface.repeats_per_m[1]
-            footprint = distances[i] * spread_rad * across / math.sqrt(max(slant, 1e-3))
-            texel = _texel(surface, x * across - 0.5, -y * up - 0.5, footprint)
-        for channel in range(3):
-            light = ambient[channel] + surface.emission
-            for lamp in range(len(toward_lights)):
-                facing = 0.0
-                for k in range(3):
-                    facing += normals[i, k] * toward_lights[lamp, k]
-                light += max(facing, 0.0) * light_colours[lamp, channel]
-            value = min(light * surface.colour[channel], 1.0) * (texels[texel + channel] if texel >= 0 else 1.0)
-            picture[i, channel] = int(255 * value + 0.5)
-    return picture
+    lights: np.ndarray,
+    centres: np.ndarray,
+    frames: np.ndarray,
+    position: np.ndarray,
+    rotation: np.ndarray,
+    picture: np.ndarray,
+) -> None:
+    place(shapes, centres, frames, position, rotation)
+    flat = [_lit(surfaces[shape.geom], frames[shape.geom], (0.0, 0.0, 1.0), ambient, lights) for shape in shapes]
+    hits = np.empty((5, LANES), np.float32)
+    for tile in range(len(members)):
+        cast_tile(shapes, rays, cones, tile, hits)
+        for lane in range(LANES):
+            index = int(hits[0, lane])
+            surface = surfaces[shapes[index].geom if index >= 0 else -1]
+            if surface.black:
+                continue
+            texel = surface.texture
+            if index < 0:
+                x, y, z = rays[tile, 0, lane], rays[tile, 1, lane], rays[tile, 2, lane]
+                ahead = rotation[0, 0] * x + rotation[0, 1] * y + rotation[0, 2] * z
+                left = rotation[1, 0] * x + rotation[1, 1] * y + rotation[1, 2] * z
+                up = rotation[2, 0] * x + rotation[2, 1] * y + rotation[2, 2] * z
+                around, down = -math.atan2(left, ahead) / math.tau, math.acos(max(min(up, 1), -1)) / math.pi
+                texel, (red, green, blue) = (
+                    _texel(surface, around, down, spread_rad / math.tau, 1.0),
+                    (255.0, 255.0, 255.0),
+                )
+            else:
+                shape, distance = shapes[index], np.float64(hits[1, lane])
+                x, y, z = np.float64(hits[2, lane]), np.float64(hits[3, lane]), np.float64(hits[4, lane])
+                normal = (0.0, 0.0, 1.0) if shape.kind == PLANE else _normal(shape, x, y, z)
+                red, green, blue = (
+                    flat[index] if shape.kind == PLANE else _lit(surface, frames[shape.geom], normal, ambient, lights)
+                )
+                if texel >= 0:
+                    slant = 1.0
+                    if spread_rad:
+                        back = (shape.origin[0] - x) * shape.size[0] * normal[0] + (shape.origin[1] - y) * shape.size[
+                            1
+                        ] * normal[1]
+                        slant = max((back + (shape.origin[2] - z) * shape.size[2] * normal[2]) / distance, 1e-3)
+                    u, v = x * shape.size[0], y * shape.size[1]
+                    if shape.kind == CYLINDER and not normal[2]:
+                        u, v = math.atan2(y, x) * shape.size[0], z * shape.size[2]
+                    across, along = surface.repeats_per_m[0], surface.repeats_per_m[1]
+                    texel = _texel(surface, u * across - 0.5, -v * along - 0.5, distance * spread_rad * across, slant)
+            if texel >= 0:
+                at = np.uint64(texel)
+                red, green, blue = red * texels[at], green * texels[at + np.uint64(1)], blue * texels[at + np.uint64(2)]
+            pixel = members[tile, lane]
+            picture[pixel, 0], picture[pixel, 1], picture[pixel, 2] = int(red + 0.5), int(green + 0.5), int(blue + 0.5)

@@ -45,7 +45,7 @@ ACTUATORS_XML = "".join(
 )
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)  # too short to be worth handing over the GIL
 def rotation_of(qpos: np.ndarray) -> np.ndarray:
     """(3, 3) from the body's frame to the world's."""
     w, x, y, z = qpos[3], qpos[4], qpos[5], qpos[6]
@@ -58,12 +58,12 @@ def rotation_of(qpos: np.ndarray) -> np.ndarray:
     )
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)  # too short to be worth handing over the GIL
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return (a * b).sum()
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)  # too short to be worth handing over the GIL
 def control(
     qpos: np.ndarray, qvel: np.ndarray, command: np.ndarray, aim: np.ndarray, seconds: float, thrusts: np.ndarray
 ) -> None:

@@ -4,6 +4,7 @@ import math
 
 import mujoco
 import numpy as np
+from numba import njit
 
 from fly_gym.envs.drone import airframe
 
@@ -15,7 +16,7 @@ AWAY = np.array([0.0, 0.0, -5.0])  # under the floor, for what is not in play
 BRIGHT_RADIUS_M, DARK_RADIUS_M, PILLAR_RADIUS_M = 0.22, 0.25, 0.3
 _WALL_HEIGHT_M = 4.0
 _BRIGHT, _DARK, _FIRST_PILLAR = 0, 1, 2  # mocap bodies, since a moved static geom loses its contacts
-_BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
+_BLOW_UPS = tuple(int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL"))
 
 
 def _xml(half_width_m: float, pillars: int) -> str:
@@ -63,6 +64,14 @@ def _xml(half_width_m: float, pillars: int) -> str:
 </mujoco>"""
 
 
+@njit(cache=True)
+def _unstable(qpos: np.ndarray, qvel: np.ndarray, warnings: np.ndarray) -> bool:
+    count = 0
+    for kind in _BLOW_UPS:
+        count += warnings[kind]
+    return count > 0 or not math.isfinite(qpos.sum() + qvel.sum())
+
+
 class Arena:
     def __init__(self, half_width_m: float, pillars: int) -> None:
         self.half_width_m = half_width_m
@@ -90,9 +99,11 @@ class Arena:
         """One step of following `command`: forward, left and up in m/s, and yaw rate in rad/s."""
         model, data, tick_s = self.model, self.data, STEP_S / CONTROL_TICKS
         qpos, qvel, thrusts, dark, dark_travel = data.qpos, data.qvel, data.ctrl, self.dark, self.dark_velocity * tick_s
+        thrown = any(dark_travel.tolist())
         for _ in range(CONTROL_TICKS):
             airframe.control(qpos, qvel, command, self._aim, tick_s, thrusts)
-            dark += dark_travel
+            if thrown:
+                dark += dark_travel
             mujoco.mj_step(model, data, _PHYSICS_STEPS)
             if data.ncon:
                 self.touched = (
@@ -106,9 +117,7 @@ class Arena:
 
     @property
     def unstable(self) -> bool:
-        data = self.data
-        finite = math.isfinite(data.qpos.sum() + data.qvel.sum())
-        return not finite or bool(data.warning.number[_BLOW_UPS].any())
+        return _unstable(self.data.qpos, self.data.qvel, self.data.warning.number)
 
     @property
     def position(self) -> np.ndarray:

@@ -73,7 +73,7 @@ class DroneWorld(World):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         task, arena = self.task, self.arena
-        action = np.clip(checked_action(self.action_space, action), -1, 1).astype(np.float64)
+        action = np.minimum(np.maximum(checked_action(self.action_space, action), -1, dtype=np.float64), 1)
         arena.fly(action * task.action_scale)
         self._steps += 1
         ending = self._crash()
@@ -112,7 +112,7 @@ class DroneWorld(World):
         arena, rotation = self.arena, self.arena.rotation
         arena.place_geoms()
         self._senses = {
-            "eyes": self.eyes.look(arena.model, arena.data, arena.position, rotation),
+            "eyes": self.eyes.look(arena.data, arena.position, rotation),
             "velocity": (arena.velocity @ rotation).clip(-_MAX_SENSED_SPEED, _MAX_SENSED_SPEED).astype(np.float32),
         }
         return {name: value.copy() for name, value in self._senses.items()}
@@ -132,7 +132,7 @@ class DroneWorld(World):
 
     @cached_property
     def _chase(self) -> ChaseView:
-        return ChaseView(self.arena.model, self.view_shape, behind_m=0.4, above_m=0.16, pitch_rad=-0.1)
+        return ChaseView(self.arena.model, behind_m=0.4, above_m=0.16, pitch_rad=-0.1)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -140,4 +140,4 @@ class DroneWorld(World):
         arena = self.task.arena
         if arena.unstable:
             return np.zeros(self._chase.camera.shape, np.uint8)
-        return self._chase.look(arena.model, arena.data, arena.position, arena.yaw_rad, self._senses["eyes"])
+        return self._chase.look(arena.data, arena.position, arena.yaw_rad, self._senses["eyes"])

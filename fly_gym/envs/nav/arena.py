@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import mujoco
 import numpy as np
+from numba import njit
 
 from fly_gym.envs.nav.layout import CYLINDER_RADIUS_M, CYLINDERS, HALF_WIDTH_M, ROBOT_RADIUS_M, Layout
 from fly_gym.envs.nav.textures import SIZE, SURFACES
@@ -15,6 +16,7 @@ FULL_HEADING_RAD = math.pi / 2
 WHEEL_RADIUS_M, TRACK_M = 0.06, 0.36
 EYE_HEIGHT_M = 0.2
 _PHYSICS_STEPS = 4
+_NEAR_M = 0.1  # over twice as far as a step can go
 _WALL_HEIGHT_M, _CYLINDER_HEIGHT_M, _GOAL_RADIUS_M = 0.6, 1.6, 0.2
 _CYLINDER_REPEAT = 3 / math.pi / CYLINDER_RADIUS_M  # three whole pictures around, so that there is no seam
 
@@ -60,6 +62,7 @@ _XML = f"""
     <body mocap="true"><geom size="{_GOAL_RADIUS_M}" material="goal"/></body>
     <body name="robot" pos="0 0 {WHEEL_RADIUS_M}">
       <freejoint/>
+      <site name="eyes" pos="0 0 {EYE_HEIGHT_M - WHEEL_RADIUS_M}" group="3"/>
       <inertial pos="-0.06 0 -0.03" mass="2" diaginertia="0.02 0.02 0.035"/>
       <geom name="disc" type="cylinder" size="{ROBOT_RADIUS_M} 0.025" contype="2" group="2" rgba="0.2 0.5 1 1"/>
       <geom name="caster" class="rolling" pos="-0.16 0 -0.035" size="0.025" condim="1" group="2"/>
@@ -89,6 +92,7 @@ class Arena:
         """Move what the model already holds. Cylinders are mocap bodies, since a moved static geom loses contacts."""
         data = self.data
         mujoco.mj_resetData(self.model, data)
+        self._cylinders = layout.cylinders
         data.mocap_pos[:-1] = np.insert(layout.cylinders, 2, _CYLINDER_HEIGHT_M / 2, axis=1)
         data.mocap_pos[-1] = *layout.goal, _GOAL_RADIUS_M
         data.qpos[:2] = layout.start
@@ -102,9 +106,11 @@ class Arena:
         data.ctrl = (speed - turn) * spin, (speed + turn) * spin
         x, y, yaw = self.pose
         self.touch = [False, False]
-        for _ in range(_PHYSICS_STEPS):  # one at a time, or a short bump would go unfelt
-            mujoco.mj_step(self.model, data)
-            for index, pair in enumerate(data.contact.geom.tolist()):
+        # Near an obstacle it goes one physics step at a time, or a short bump would go unfelt.
+        near = self.clearance_m < _NEAR_M
+        for _ in range(_PHYSICS_STEPS if near else 1):
+            mujoco.mj_step(self.model, data, 1 if near else _PHYSICS_STEPS)
+            for index, pair in enumerate(data.contact.geom.tolist() if near else ()):
                 if self._disc in pair:
                     point_x, point_y, _ = data.contact.pos[index]
                     bearing = math.atan2(point_y - y, point_x - x) - yaw
@@ -115,9 +121,16 @@ class Arena:
     def _locate(self) -> None:
         x, y, _, w, i, j, k = self.data.qpos[:7].tolist()
         self.pose = x, y, math.atan2(2 * (i * j + w * k), 1 - 2 * (j * j + k * k))
+        self.clearance_m = _clearance(x, y, self._cylinders)
+        """From the disc's edge to the nearest cylinder or wall."""
 
     def eye_pose(self) -> tuple[np.ndarray, np.ndarray]:
         """The cameras' position and (3, 3) rotation. It also updates the geoms, which stepping leaves behind."""
         mujoco.mj_kinematics(self.model, self.data)
-        rotation = self.data.geom_xmat[self._disc].reshape(3, 3)
-        return self.data.geom_xpos[self._disc] + (EYE_HEIGHT_M - WHEEL_RADIUS_M) * rotation[:, 2], rotation
+        return self.data.site_xpos[0], self.data.site_xmat[0].reshape(3, 3)
+
+
+@njit(cache=True)
+def _clearance(x: float, y: float, cylinders: np.ndarray) -> float:
+    nearest = np.sqrt(((cylinders[:, 0] - x) ** 2 + (cylinders[:, 1] - y) ** 2).min()) - CYLINDER_RADIUS_M
+    return min(nearest, HALF_WIDTH_M - max(abs(x), abs(y))) - ROBOT_RADIUS_M

@@ -41,7 +41,5 @@ class Eyes:
         """A covered eye is black."""
         picture = np.zeros(self.shape, np.uint8)
         if eyes != "none":
-            picture[:, self._columns[eyes], 0] = luma(
-                self.cameras[eyes].look(arena.model, arena.data, *arena.eye_pose())
-            )
+            picture[:, self._columns[eyes], 0] = luma(self.cameras[eyes].look(arena.data, *arena.eye_pose()))
         return picture

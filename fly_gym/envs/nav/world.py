@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict
 from fly_gym.envs.nav import teacher
 from fly_gym.envs.nav.arena import STEP_S, Arena
 from fly_gym.envs.nav.eyes import EYE_PIXELS, OPEN_EYES, Eyes
-from fly_gym.envs.nav.layout import CYLINDERS, GOAL_REACH_M, TOUCHING_M, Layout
+from fly_gym.envs.nav.layout import CYLINDERS, GOAL_REACH_M, Layout
 from fly_gym.envs.nav.retina import Retina
 from fly_gym.envs.nav.textures import Textures, load_textures
 from fly_gym.envs.world import World, checked_action
@@ -30,6 +30,10 @@ class NavWorld(World):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / STEP_S)}  # noqa: RUF012 (Gymnasium declares it)
     encoders: ClassVar = {"retina": Retina}
+    # Spikes from the lamina do not reach the descending neurons, and a step is four ticks long.
+    model_defaults: ClassVar = {
+        "lif": {"encoder": {"name": "retina", "entry": "projection"}, "updates": 4, "settle": 32}
+    }
     steps_in_parallel = True
 
     def __init__(
@@ -142,7 +146,7 @@ class NavWorld(World):
 
     def situation(self, advice: np.ndarray) -> int:
         """Driving straight, turning, or near a collision."""
-        if ((self.layout.cylinders - self.path[-1]) ** 2).sum(axis=1).min() < (TOUCHING_M + _NEAR_M) ** 2:
+        if self.arena.clearance_m < _NEAR_M:
             return _NEAR_COLLISION
         return _TURNING if abs(advice[1]) > _TURNING_ACTION else _STRAIGHT
 
@@ -155,11 +159,11 @@ class NavWorld(World):
 
     @cached_property
     def _chase(self) -> ChaseView:
-        return ChaseView(self.arena.model, self.view_shape, behind_m=1.3, above_m=1.9, pitch_rad=-0.62)
+        return ChaseView(self.arena.model, behind_m=1.3, above_m=1.9, pitch_rad=-0.62)
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         arena, eyes = self.arena, self.eye_pictures()
         self._chase.camera.recolour(arena.model)
-        return self._chase.look(arena.model, arena.data, arena.eye_pose()[0], arena.pose[2], eyes)
+        return self._chase.look(arena.data, arena.eye_pose()[0], arena.pose[2], eyes)
