@@ -119,7 +119,7 @@ TASKS = {
         ),
         networks={
             "plastic": {"epochs": 0.2, "every": 4, "windows": Windows(16, 16, 32)},
-            "gru": {"epochs": 1.0, "windows": Windows(4, 8, 32)},
+            "gru": {"epochs": 0.7, "windows": Windows(4, 8, 32)},
             "cnn": {"epochs": 0.4, "windows": Windows(8, 16, 16)},
         },
         ablated_episodes=16,

@@ -115,6 +115,11 @@ class Pipeline:
         self._shape = (size,) if pathway.rows is None else (pathway.rows, size)
         self.observation_space = Box(bounds[0], bounds[1], self._shape, np.float32)
 
+    @property
+    def reach(self) -> np.ndarray | None:
+        """The pathway's, if observations are its features."""
+        return self.pathway.reach if self.pathway is not None and self.brain is None else None
+
     def restart(self, fly: int, seed: int | None) -> None:
         """Begin an episode. The noise has a stream of its own, so a world plays the same with any brain or none."""
         if seed is not None:

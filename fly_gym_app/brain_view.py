@@ -16,6 +16,13 @@ _BLOBS = {
     "descending": (0.07, 0.43, 0.05, 0.09),
 }
 _CENTRAL_BLOB = (0.22, -0.06, 0.19, 0.28)
+_LABELS = (
+    ("optic", 0.8, -0.39),
+    ("central", 0.22, -0.39),
+    ("projection", 0.52, -0.33),
+    ("sensory", 0.38, 0.44),
+    ("descending", -0.3, 0.48),
+)
 
 
 class BrainView:
@@ -27,11 +34,7 @@ class BrainView:
         )
         self.points = _schematic(graph) if graph.synthetic else _normalised(graph.position_nm[self.cells])
         """(cells, 3) within about -1 to 1: across, down and depth."""
-        self.labels = (
-            [(name.replace("_", " "), x, y) for name, (x, y, *_) in (_BLOBS | {"central": _CENTRAL_BLOB}).items()]
-            if graph.synthetic
-            else []
-        )
+        self.labels = _LABELS if graph.synthetic else ()
         self.caption = (
             "SYNTHETIC brain: a schematic, not anatomy"
             if graph.synthetic

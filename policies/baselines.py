@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import nn
 
 from fly_gym.names import choose
-from policies.scaling import LIMIT, Scaling
+from policies.scaling import ScalingLayer
 from policies.windows import Windows
 
 NAMED_CNNS = {"mobilenet": "mobilenet_v3_large", "efficientnet": "efficientnet_b0"}
@@ -47,38 +48,22 @@ def units_for(parameters: int, features: int) -> int:
     return max(round((math.sqrt((features + 2) ** 2 + 4 * parameters / 3) - features - 2) / 2), 8)
 
 
-class _Standardise(nn.Module):
-    mean: torch.Tensor
-    gain: torch.Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("gain", torch.ones(size))
-
-    def calibrate(self, samples: torch.Tensor) -> None:
-        if samples.numel():
-            scaling = Scaling.fit(samples.flatten(0, -2).cpu().numpy())
-            self.mean.copy_(torch.from_numpy(scaling.mean))
-            self.gain.copy_(torch.from_numpy(scaling.gain))
-
-    def forward(self, values: torch.Tensor) -> torch.Tensor:
-        return ((values - self.mean) * self.gain).clamp(-LIMIT, LIMIT)
-
-
 class GRUBody(nn.Module):
-    def __init__(self, features: int, units: int) -> None:
+    """Its inputs are scaled as a decoder's are."""
+
+    def __init__(
+        self, features: int, units: int, components: int | None = 128, reach: np.ndarray | None = None
+    ) -> None:
         super().__init__()
         self.size = self.state_size = units
-        self.standardise, self.gru = _Standardise(features), nn.GRU(features, units)
-        # torch scales these by the number of units alone, which saturates the gates when the features are many.
-        self._input_scale = min(math.sqrt(units / features), 1)
+        self.scaling, self._reach = ScalingLayer(features, components), reach
+        self.gru = nn.GRU(self.scaling.size, units)
 
     def calibrate(self, samples: torch.Tensor) -> None:
-        self.standardise.calibrate(samples)
+        self.scaling.calibrate(samples, self._reach)
 
     def forward(self, frames: torch.Tensor, state: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        outputs, last = self.gru(self.standardise(frames) * self._input_scale, state[None].contiguous())
+        outputs, last = self.gru(self.scaling(frames), state[None].contiguous())
         return outputs, last[0]
 
 
@@ -91,7 +76,7 @@ class CNNBody(nn.Module):
         self._remembered = self._pixels * (has_time and not self._named)
         self.size = settings.units or _CNN_UNITS
         self.state_size = (self.size + self._remembered + 1) * has_time
-        self.standardise = _Standardise(size - self._pixels)
+        self.scaling = ScalingLayer(size - self._pixels)
         self.eye = _named(settings) if self._named else _small(picture_shape, 2 if self._remembered else 1)
         with torch.no_grad():
             blank = torch.zeros(1, *picture_shape)
@@ -102,7 +87,7 @@ class CNNBody(nn.Module):
         self.core = nn.GRU(joined, self.size) if has_time else nn.Sequential(nn.Linear(joined, self.size), nn.ReLU())
 
     def calibrate(self, samples: torch.Tensor) -> None:
-        self.standardise.calibrate(samples[..., self._pixels :])
+        self.scaling.calibrate(samples[..., self._pixels :])
 
     def _see(self, pictures: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
         if self._named:
@@ -121,7 +106,7 @@ class CNNBody(nn.Module):
             before = torch.cat([last[None], pictures[:-1]])
         seen = self._see(pictures.reshape(-1, *self._shape), before.reshape(-1, *self._shape))
         summary = self.summary(seen).unflatten(0, frames.shape[:2])
-        joined = torch.cat([summary, self.standardise(frames[..., self._pixels :])], dim=2)
+        joined = torch.cat([summary, self.scaling(frames[..., self._pixels :])], dim=2)
         if not self.state_size:
             return self.core(joined), state
         outputs, hidden = self.core(joined, state[None, :, : self.size].contiguous())
@@ -154,4 +139,8 @@ def _named(settings: Baseline) -> nn.Module:
             f"{settings.kind} needs torchvision, which does not import ({error}). Install the 'torchvision' extra, "
             "with the torch that it was built for."
         ) from None
-    return get_model(NAMED_CNNS[settings.kind], weights="DEFAULT" if settings.pretrained else None).features
+    layers = get_model(NAMED_CNNS[settings.kind], weights="DEFAULT" if settings.pretrained else None).features
+    for layer in layers.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 0.1  # MobileNet's 0.01 leaves its statistics stale after a round of DAgger
+    return layers

@@ -25,7 +25,7 @@ class DecoderLearner:
         self, flock: Flock, settings: DAgger, architecture: Architecture, frames: int, device: torch.device
     ) -> None:
         self.actions, self.settings, self.architecture = flock.action_space, settings, architecture
-        self._rows, self._device = flock.action_rows, device
+        self._rows, self._reach, self._device = flock.action_rows, flock.pipeline.reach, device
         self.memory = Memory(frames)
         self.decoder: Decoder | None = None
         self._waiting: list[Lesson] = []
@@ -49,7 +49,9 @@ class DecoderLearner:
     def _begin(self) -> Decoder:
         lessons, self._waiting = self._waiting, []
         seen = np.concatenate([lesson.observations[lesson.masks if self._rows else lesson.live] for lesson in lessons])
-        scaling = Scaling.fit(seen[:: -(-len(seen) // _MOST_TO_FIT_SCALING)], self.architecture.components, self._rows)
+        scaling = Scaling.fit(
+            seen[:: -(-len(seen) // _MOST_TO_FIT_SCALING)], self.architecture.components, self._rows, self._reach
+        )
         self.decoder = Decoder.untrained(scaling, self.actions, "ppo", self.architecture)
         for lesson in lessons:
             self.remember(lesson)

@@ -53,7 +53,7 @@ class Network(torch.nn.Module):
                 self.body = ConnectomeBody(brain, settings.train, architecture.components)
             else:
                 assert settings.units is not None
-                self.body = GRUBody(self.size, settings.units)
+                self.body = GRUBody(self.size, settings.units, architecture.components, pathway.reach)
         if self.rows and (self.has_time or self.actions != Discrete(self.rows)):
             raise ValueError("These networks take rows only where each is run from rest and stands for one action.")
         self.frames = settings.frames if stacked and self.has_time else 1

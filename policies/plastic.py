@@ -10,7 +10,7 @@ from fly_gym import RNN
 from fly_gym.pipeline import Pipeline
 from policies.dagger import Lesson
 from policies.imitation import DecoderLearner, descend, imitation_loss
-from policies.scaling import LIMIT, Scaling
+from policies.scaling import ScalingLayer
 from policies.trainable import PARTS, TrainableConnectome
 from policies.windows import Batch, History, Windows
 
@@ -50,20 +50,14 @@ class _Centred(torch.nn.Module):
     """
 
     reference: torch.Tensor
-    mean: torch.Tensor
-    gain: torch.Tensor
-    rotation: torch.Tensor
 
     def __init__(self, pipeline: Pipeline, train: tuple[str, ...] = PARTS, components: int | None = 128) -> None:
         super().__init__()
         assert pipeline.pathway is not None
         self.brain, self._pathway, self.updates = connectome_of(pipeline, train), pipeline.pathway, pipeline.updates
-        cells = len(self.brain.readout)
-        self.size = min(components or cells, cells)
+        self.scaling = ScalingLayer(len(self.brain.readout), components)
+        self.size = self.scaling.size
         self.register_buffer("reference", torch.zeros(self._pathway.n_features))
-        self.register_buffer("mean", torch.zeros(cells))
-        self.register_buffer("gain", torch.ones(cells))
-        self.register_buffer("rotation", torch.eye(cells, self.size))
 
     def currents(self, frames: torch.Tensor) -> torch.Tensor:
         """(steps, batch, features) to (steps, batch + 1, inputs), with the reference last."""
@@ -71,14 +65,8 @@ class _Centred(torch.nn.Module):
         currents = self._pathway.currents(frames.flatten(0, 1).cpu().numpy())
         return torch.from_numpy(currents).to(frames.device).unflatten(0, frames.shape[:2])
 
-    def adopt(self, scaling: Scaling) -> None:
-        for name in ("mean", "gain", "rotation"):
-            if (values := getattr(scaling, name)) is not None:
-                getattr(self, name).copy_(torch.from_numpy(values))
-
     def scaled(self, traces: torch.Tensor) -> torch.Tensor:
-        centred = traces[..., :-1, :] - traces[-1, -1] - self.mean
-        return ((centred * self.gain) @ self.rotation).clamp(-LIMIT, LIMIT)
+        return self.scaling(traces[..., :-1, :] - traces[-1, -1])
 
 
 class ConnectomeBody(_Centred):
@@ -92,7 +80,7 @@ class ConnectomeBody(_Centred):
         runs = [
             self.brain(self.currents(part), None, self.updates)[0][-1] for part in stacks.split(_CALIBRATION_BATCH, 1)
         ]
-        self.adopt(Scaling.fit(torch.cat([run[:-1] - run[-1] for run in runs]).cpu().numpy(), self.size))
+        self.scaling.calibrate(torch.cat([run[:-1] - run[-1] for run in runs]))
 
     def forward(self, frames: torch.Tensor, state: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return self.scaled(self.brain(self.currents(frames), None, self.updates)[0][-1:]), state
@@ -145,9 +133,9 @@ class PlasticLearner:
         net, decoder, settings, windows = self._net, self._inner.decoder, self._settings, self._windows
         assert decoder is not None
         actor = decoder.actor.to(self._device)
-        net.adopt(decoder.scaling)
+        net.scaling.adopt(decoder.scaling)
         net.reference.copy_(self._history.sample(4096).flatten(0, -2).mean(dim=0))
-        net.mean -= self._reference_traces()
+        net.scaling.mean -= self._reference_traces()
 
         def loss_of(where: tuple[np.ndarray, np.ndarray]) -> torch.Tensor:
             batch = self._history.batch(windows, *where, self._device)
@@ -161,7 +149,7 @@ class PlasticLearner:
             rate = settings.learning_rate / (100 if name == "biases" else 1)
             groups.append({"params": [getattr(net.brain, name)], "lr": rate, "weight_decay": 0, "eps": 1e-10})
         descend(groups, self._history.plan(windows, settings.epochs), loss_of, clip=1.0)
-        decoder.scaling.mean[:] = (net.mean + self._reference_traces()).cpu().numpy()
+        decoder.scaling.mean[:] = (net.scaling.mean + self._reference_traces()).cpu().numpy()
         actor.cpu()
 
     @torch.no_grad()

@@ -52,7 +52,10 @@ class Reinforcement:
         if start is None:
             sample, rows = self._random_play(env), self.flock.action_rows
             scaling = Scaling.fit(
-                sample.reshape(-1, sample.shape[-1]) if rows else sample, architecture.components, rows
+                sample.reshape(-1, sample.shape[-1]) if rows else sample,
+                architecture.components,
+                rows,
+                self.flock.pipeline.reach,
             )
         else:
             scaling = start.scaling

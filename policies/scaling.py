@@ -13,6 +13,16 @@ _QUIET = 0.05  # of the typical deviation: a cell that barely moved in the sampl
 _WEAK = 0.01  # of one cell's variance: likewise for a principal component
 
 
+def _emphasis(reach: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """A weight of about 1 for each standardised feature, by how much current it would put into a brain.
+
+    An arm without a brain needs this to have the same senses. The robot's wind is 2 features beside 3,000 of light, but
+    reaches hundreds of cells.
+    """
+    current = reach * deviation
+    return current / np.sqrt(np.mean(current**2)) if current.any() else np.ones_like(current)
+
+
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """Standardises each number of an observation, then optionally whitens the leading principal components."""
@@ -25,14 +35,22 @@ class Scaling:
     """If set, an observation has this many rows of those numbers, and all are scaled alike."""
 
     @classmethod
-    def fit(cls, observations: np.ndarray, components: int | None = None, rows: int | None = None) -> "Scaling":
-        """With `rows`, `observations` holds single rows."""
+    def fit(
+        cls,
+        observations: np.ndarray,
+        components: int | None = None,
+        rows: int | None = None,
+        reach: np.ndarray | None = None,
+    ) -> "Scaling":
+        """With `rows`, `observations` holds single rows. `reach` is for an encoder's features, as in `_emphasis`."""
         flat = observations.reshape(len(observations), -1).astype(np.float64)
         mean, deviation = flat.mean(axis=0), flat.std(axis=0)
         varying = deviation[deviation > 1e-7]
         gain = 1 / (deviation + (_QUIET * np.median(varying) if varying.size else 1))
         rotation = None
         if components is not None and components < len(mean):
+            if reach is not None and reach.shape == gain.shape:
+                gain = gain * _emphasis(reach, deviation)
             standard = (flat - mean) * gain
             leading = (len(mean) - components, len(mean) - 1)
             with threadpool_limits(1):  # so that the result does not depend on the number of cores
@@ -53,3 +71,30 @@ class Scaling:
             # In torch, because the threads of NumPy's BLAS would go on spinning while the brain needs the cores.
             scaled = (torch.from_numpy(scaled) @ torch.from_numpy(self.rotation)).numpy()
         return scaled.clip(-LIMIT, LIMIT)
+
+
+class ScalingLayer(torch.nn.Module):
+    """A `Scaling` inside a network, which is saved and moved with it. It changes nothing until it is calibrated."""
+
+    mean: torch.Tensor
+    gain: torch.Tensor
+    rotation: torch.Tensor | None
+
+    def __init__(self, numbers: int, components: int | None = None) -> None:
+        super().__init__()
+        self.size = min(components or numbers, numbers)
+        self.register_buffer("mean", torch.zeros(numbers))
+        self.register_buffer("gain", torch.ones(numbers))
+        self.register_buffer("rotation", torch.eye(numbers, self.size) if self.size < numbers else None)
+
+    def calibrate(self, samples: torch.Tensor, reach: np.ndarray | None = None) -> None:
+        if samples.numel():
+            self.adopt(Scaling.fit(samples.flatten(0, -2).cpu().numpy(), self.size, None, reach))
+
+    def adopt(self, scaling: Scaling) -> None:
+        for name, buffer in self.named_buffers():
+            buffer.copy_(torch.from_numpy(getattr(scaling, name)))
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        standard = (values - self.mean) * self.gain
+        return (standard if self.rotation is None else standard @ self.rotation).clamp(-LIMIT, LIMIT)

@@ -56,6 +56,11 @@ class TrainableConnectome(torch.nn.Module):
         self._rest: tuple[list[torch.Tensor], torch.Tensor] | None = None
         self._sparse: _SparsePattern | None = None
 
+    @property
+    def n_parameters(self) -> int:
+        """Of those that train."""
+        return sum(part.numel() for part in self.parameters() if part.requires_grad)
+
     def weights(self) -> torch.Tensor:
         """One for each entry of `model.weights(graph)`."""
         return self.signed * _factor(self.strengths)

@@ -131,32 +131,22 @@ class Job:
             )
         self._env_id, self._trainer, self._steps, self._training = env_id, trainer, steps, training
         self._device = _checked_device(device)
-        self._settings = settings = choose("network", network, NETWORKS) if isinstance(network, str) else network
+        self._settings = choose("network", network, NETWORKS) if isinstance(network, str) else network
+        self._keywords = keywords
         self._network: Network | None = None
         self._brain: Environment | None = None
-        twin, self._brain_parameters = None, 0
-        if settings is not None:
-            if trainer not in _NETWORK_TRAINERS:
-                name = settings.kind if isinstance(settings, Baseline) else "A trainable connectome"
-                raise ValueError(f"{name} cannot be trained by {trainer}. Use one of: {', '.join(_NETWORK_TRAINERS)}.")
-            rnn = {"brain": keywords.get("brain") or "rnn"} if isinstance(settings, Plastic) else {"brain": "rnn"}
-            if isinstance(settings, Plastic) or (settings.kind == "gru" and settings.units is None):
-                twin = make_flock(env_id, 1, **keywords | rnn).pipeline
-                parts = settings.train if isinstance(settings, Plastic) else PARTS
-                size = sum(part.numel() for part in connectome_of(twin, parts).parameters() if part.requires_grad)
-                self._brain_parameters = size
-                if isinstance(settings, Baseline) and twin.pathway is not None:
-                    settings = replace(settings, units=units_for(size, twin.pathway.n_features))
-                elif trainer != "dagger":
-                    self._brain = Environment.of(env_id, keywords | rnn, twin)
-            sees_senses = isinstance(settings, Baseline) and settings.kind != "gru"
-            whole = isinstance(settings, Baseline) or trainer != "dagger"
-            keywords = keywords | ({"brain": None if sees_senses else DIRECT} if whole else rnn)
-        self._keywords = keywords
-        self._flock = flock = make_flock(env_id, training.flies, **keywords | dict(training.world))
-        if settings is not None and whole:
-            self._network = Network(flock, settings, training.architecture, trainer != "dagger", twin)
-        elif flock.observation_space.shape is None:
+        self._brain_parameters = 0
+        if self._settings is not None and trainer not in _NETWORK_TRAINERS:
+            name = self._settings.kind if isinstance(self._settings, Baseline) else "A trainable connectome"
+            raise ValueError(f"{name} cannot be trained by {trainer}. Use one of: {', '.join(_NETWORK_TRAINERS)}.")
+        if isinstance(self._settings, Baseline):
+            self._prepare_baseline(self._settings)
+        elif isinstance(self._settings, Plastic):
+            self._prepare_plastic(self._settings)
+        else:
+            self._open_flock()
+        flock = self._flock
+        if self._network is None and flock.observation_space.shape is None:
             raise ValueError(
                 "A decoder reads one array, and these senses are several. Choose a brain, or brain='direct'."
             )
@@ -165,6 +155,28 @@ class Job:
             check_teacher(flock)
         if trainer == "dopamine":
             check_dopamine(flock)
+
+    def _open_flock(self, **changes: Any) -> None:
+        self._keywords = self._keywords | changes
+        self._flock = make_flock(self._env_id, self._training.flies, **self._keywords | dict(self._training.world))
+
+    def _prepare_baseline(self, settings: Baseline) -> None:
+        self._open_flock(brain=DIRECT if settings.kind == "gru" else None)
+        if (pathway := self._flock.pipeline.pathway) is not None and settings.units is None:
+            twin = make_flock(self._env_id, 1, **self._keywords | {"brain": "rnn"}).pipeline
+            inputs = min(self._training.architecture.components or pathway.n_features, pathway.n_features)
+            settings = replace(settings, units=units_for(connectome_of(twin).n_parameters, inputs))
+        self._network = Network(self._flock, settings, self._training.architecture, self._trainer != "dagger")
+
+    def _prepare_plastic(self, settings: Plastic) -> None:
+        """Under DAgger the brain stays in the environment. Otherwise it moves into the policy."""
+        keywords = self._keywords | {"brain": self._keywords.get("brain") or "rnn"}
+        twin = make_flock(self._env_id, 1, **keywords).pipeline
+        self._brain_parameters = connectome_of(twin, settings.train).n_parameters
+        self._open_flock(brain=keywords["brain"] if self._trainer == "dagger" else DIRECT)
+        if self._trainer != "dagger":
+            self._brain = Environment.of(self._env_id, keywords, twin)
+            self._network = Network(self._flock, settings, self._training.architecture, True, twin)
 
     def run(self, first_seed: int, curves: Curves) -> DecoderAgent | NetworkAgent:
         flock, network = self._flock, self._network

@@ -1,5 +1,6 @@
 """Start-up, rewiring and converting."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -109,6 +110,7 @@ def converting(graph: Connectome) -> Iterator[Row]:
     yield _from_csv(malecns_sized())
     with tempfile.TemporaryDirectory() as folder:
         large = malecns_sized()
+        large = dataclasses.replace(large, synapses=large.synapses + 2)  # so that all pass the threshold
         write_malecns(
             Path(folder),
             large,

@@ -5,6 +5,8 @@ import tracemalloc
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from benchmarks.speed.environments import vector
 from benchmarks.speed.timing import Row
 from fly_gym import LIF, RNN, Connectome, synthetic_connectome
@@ -35,18 +37,17 @@ def memory(graph: Connectome) -> Iterator[Row]:
 
 
 def leaks(graph: Connectome) -> Iterator[Row]:
-    """The growth of the process over many steps of a small brain, after a tenth as many to warm up."""
+    """The growth of the process in each quarter of a long run with a small brain, after a warm-up."""
     import psutil
 
     small = synthetic_connectome(1000)
     for env_id, steps, settings in _RUNS:
         step, sizes = vector(env_id, _FLIES, connectome=small, **settings), []
-        for count in (steps // 10, steps):
+        for count in (steps // 10, *[steps // 4] * 4):
             for _ in range(count // _FLIES):
                 step()
             gc.collect()
             sizes.append((psutil.Process().memory_info().rss, len(gc.get_objects())))
-        grown, objects = (after - before for before, after in zip(*sizes, strict=True))
-        yield Row(
-            f"{env_id}, {settings}, {steps:,} steps", f"{grown / 1e6:+.2f} MB", note=f"{objects:+,} Python objects"
-        )
+        grown, objects = np.diff(sizes, axis=0).T
+        quarters = ", ".join(f"{one / 1e6:+.2f}" for one in grown)
+        yield Row(f"{env_id}, {settings}, {steps:,} steps", f"{quarters} MB", note=f"{objects.sum():+,} Python objects")

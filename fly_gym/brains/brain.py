@@ -51,11 +51,11 @@ class Brain(ABC):
         currents = np.zeros(shape, np.float32) if currents is None else np.ascontiguousarray(currents, np.float32)
         if currents.shape != shape:
             raise ValueError(f"Currents have the shape {currents.shape}; give (flies, input cells) = {shape}.")
-        if not np.isfinite(currents).all():
+        if np.count_nonzero(np.isfinite(currents)) < currents.size:
             raise ValueError("A current is NaN or infinite. Check the observations and the encoder that made it.")
         if updates < 1:
             raise ValueError(f"A step needs at least one update, not {updates}.")
-        if self._covered.any():
+        if np.count_nonzero(self._covered):
             currents = currents * ~self._covered
         traces = np.empty((len(chosen), len(self.readout)), np.float32)
         self._step(chosen, currents, updates, traces)

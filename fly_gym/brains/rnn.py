@@ -144,6 +144,14 @@ def _settled(edges: Edges, cells: bytes, dtype: np.dtype, tanh: bool) -> np.ndar
     return rnn_kernel.settled(edges, np.frombuffer(cells, dtype).copy(), tanh)
 
 
+@functools.lru_cache(maxsize=16)
+def _by_block(flies: bytes, width: int) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """Each block that has some of these flies, with their places among them and their lanes."""
+    block_of, lane_of = np.divmod(np.frombuffer(flies, np.intp), width)
+    rows = {block: np.flatnonzero(block_of == block) for block in set(block_of.tolist())}
+    return [(block, own, lane_of[own]) for block, own in rows.items()]
+
+
 class RNNBrain(Brain):
     """A batch of rate flies. Episodes start from the settled resting state."""
 
@@ -180,9 +188,11 @@ class RNNBrain(Brain):
 
     def _wake(self, block: int) -> None:
         resting = self._resting[block * self._width :][: self._width]
+        if not np.count_nonzero(resting):
+            return
         if resting.all():
             fill_lanes(self._rest, self._blocks[block], (0,) * self._width)
-        elif resting.any():
+        else:
             lanes = np.flatnonzero(resting)
             copy_lanes(self._rest[:, None], 0 * lanes, self._blocks[block], lanes)
         resting[:] = False
@@ -190,8 +200,7 @@ class RNNBrain(Brain):
     def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
         if isinstance(self.model, TrainedRNN):
             currents = currents * self.model.input_gain
-        block_of, lane_of = np.divmod(flies, self._width)
-        touched = list(set(block_of.tolist()))
+        jobs = _by_block(flies.tobytes(), self._width)
         spares = self._spares
 
         def advance(rates: np.ndarray, lanes: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -206,9 +215,7 @@ class RNNBrain(Brain):
             return rates
 
         def run(job: int) -> None:
-            block = touched[job]
-            rows = np.flatnonzero(block_of == block)
-            lanes = lane_of[rows]
+            block, rows, lanes = jobs[job]
             self._wake(block)
             if len(rows) == min(self._width, self.n_flies - block * self._width):
                 self._blocks[block] = advance(self._blocks[block], lanes, rows)
@@ -221,7 +228,7 @@ class RNNBrain(Brain):
             copy_lanes(few, first, self._blocks[block], lanes)
             spares.give_back(few)
 
-        for_each(run, len(touched))
+        for_each(run, len(jobs))
 
     def traces_at(self, cells: np.ndarray) -> np.ndarray:
         slots = self._edges.slot[cells]

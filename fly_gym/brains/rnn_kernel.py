@@ -21,6 +21,7 @@ WIDTHS = (1, 4, 8, 16)  # flies side by side
 GROUP = 4  # cells at a time
 LOOK_AHEAD = 96  # edges between fetching a rate and using it
 _WINDOW = 1024  # cells are sorted by degree within windows this long, so that a group's cells finish together
+_FLOAT32 = np.dtype(np.float32)
 _FLOOR = 1e-20  # where an idle rate settles, clear of the denormal numbers that some processors crawl through
 
 
@@ -74,9 +75,9 @@ class Spares:
     def __init__(self) -> None:
         self._free: dict[tuple[Any, ...], list[np.ndarray]] = {}
 
-    def borrow(self, *shape: int, dtype: Any = np.float32) -> np.ndarray:
+    def borrow(self, *shape: int, dtype: np.dtype = _FLOAT32) -> np.ndarray:
         try:
-            return self._free.setdefault((shape, np.dtype(dtype)), []).pop()
+            return self._free.setdefault((shape, dtype), []).pop()
         except IndexError:
             return simd.aligned(np.zeros(shape, dtype))
 

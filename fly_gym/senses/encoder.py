@@ -49,6 +49,11 @@ class Pathway:
     def n_features(self) -> int:
         return self.projection.shape[1]
 
+    @property
+    def reach(self) -> np.ndarray:
+        """(features,) the size of the pattern of current that a unit of each feature makes."""
+        return np.sqrt(self.projection.power(2).sum(axis=0))
+
     def currents(self, features: np.ndarray) -> np.ndarray:
         """(flies, features) to (flies, cells)."""
         if features.shape[1:] != (self.n_features,):
