@@ -57,7 +57,7 @@ def tiled(rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     A picture is cut into squares. Tiles at its edges repeat a ray.
     """
-    numbers = np.arange(rays.size // 3).reshape(rays.shape[:2] if rays.ndim == 3 else (-1, 1))
+    numbers: np.ndarray = np.arange(rays.size // 3).reshape(rays.shape[:2] if rays.ndim == 3 else (-1, 1))
     padded = np.pad(numbers, [(0, -size % 4) for size in numbers.shape], mode="edge")
     members = padded.reshape(-1, 4, padded.shape[1] // 4, 4).swapaxes(1, 2).reshape(-1, LANES)
     directions = rays.reshape(-1, 3)[members].astype(np.float64)
