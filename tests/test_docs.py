@@ -1,6 +1,7 @@
 """Every example in the docs runs, with small budgets, and with made-up files in place of the releases."""
 
 import dataclasses
+import functools
 import re
 import shlex
 import shutil
@@ -77,7 +78,7 @@ def run_command(line):
         case ["python", "-m", "benchmarks.run", *arguments]:
             run.main(arguments)
         case ["python", "-m", "benchmarks.speed", *arguments]:  # it takes minutes, so only its options are checked
-            assert tyro.extras.get_parser(speed.main).parse_args(arguments)
+            assert tyro.cli(functools.wraps(speed.main)(lambda *_, **__: True), args=arguments)
         case _:
             assert line.startswith(OTHERS_PROGRAMS)
 
