@@ -98,7 +98,7 @@ class _Screen:
 
         def panel(box: tuple[int, int, int, int], heading: str, picture: Any, smooth: bool = False) -> None:
             resample = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
-            frame.paste(ImageOps.pad(Image.fromarray(picture), box[2:], resample, (0, 0, 0)), box[:2])
+            frame.paste(ImageOps.pad(Image.fromarray(picture), box[2:], resample, _BACKGROUND), box[:2])
             pen.text((box[0], box[1] - 17), heading, _FAINT, self._small)
 
         panel(_WORLD, "The world", self._env.render(), smooth=True)
