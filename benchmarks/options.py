@@ -19,7 +19,9 @@ _BRAIN_OPTIONS = ("connectome", "min_synapses", "brain", "encoder", "inputs", "r
 
 
 @dataclass(frozen=True)
-class Setup:
+class Options:
+    """Train each arm on a task, and print a table that compares them. Run it again to resume."""
+
     task: str = "pong"
     """pong, drone, nav, scrabble; drone-dodge, drone-both, drone-roam; reflex, winner, cartpole, lunarlander; any
     Gymnasium id, as in module:Env-v0; or module:NAME for a benchmarks.Task of your own."""
@@ -41,12 +43,6 @@ class Setup:
     """The cells to simulate; '*' is all of them."""
     updates: int | None = None
     """Brain updates in each step."""
-
-
-@dataclass(frozen=True)
-class Options(Setup):
-    """Train each arm on a task, and print a table that compares them. Run it again to resume."""
-
     arms: tuple[str, ...] | None = None
     """Any of: frozen; shuffled, shuffled-global, shuffled-interior, shuffled-within, smallworld, erdos-renyi; plastic,
     plastic-shuffled, plastic-smallworld, excitability; direct, gru, cnn, mobilenet, efficientnet; no-vision; or

@@ -70,10 +70,11 @@ def sweep(runs: Sequence[Run], processes: int, scheduler: str | None, console: C
             estimated = True
             console.print(f"{len(runs)} runs. {remaining()}")
 
+    processes = min(processes, weights.count(1.0))
     if scheduler:
         outcomes = workers.on_cluster(runs, report, scheduler)
-    elif min(processes, sum(weight == 1 for weight in weights)) > 1:
-        outcomes = workers.on_local_cores(runs, report, min(processes, sum(weight == 1 for weight in weights)))
+    elif processes > 1:
+        outcomes = workers.on_local_cores(runs, report, processes)
     else:
         outcomes = workers.in_this_process(runs, report)
     with (

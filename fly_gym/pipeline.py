@@ -166,12 +166,10 @@ class Pipeline:
         return traces.reshape(len(features), *self._shape)
 
     def replace_model(self, model: NeuronModel) -> None:
-        """Put other neurons on the same graph, with the same lesions. Every fly is then at rest."""
+        """Put other neurons, without lesions, on the same graph. Every fly is then at rest."""
         old = self.brain
         assert old is not None
         self.brain = model.build(old.graph, old.n_flies, old.graph.ids[old.inputs], old.graph.ids[old.readout])
-        for lesion in parse_lesions(self.settings.get("lesion", ())):
-            lesion.apply(self.brain)
         self.rest(range(self.n_flies))
 
     def _rows_of(self, flies: Sequence[int]) -> list[int]:

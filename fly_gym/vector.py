@@ -88,8 +88,7 @@ class ConnectomeVectorEnv(VectorEnv):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each world, such as `"teacher_action"`, or read an attribute."""
-        found = [world.get_wrapper_attr(name) for world in self.flock.worlds]
-        return tuple(item(*args, **kwargs) if callable(item) else item for item in found)
+        return tuple(item(*args, **kwargs) if callable(item) else item for item in self.flock.methods(name))
 
     get_attr = call
 

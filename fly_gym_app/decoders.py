@@ -12,6 +12,7 @@ from fly_gym import TrainedRNN, load_connectome
 from fly_gym.digest import digest
 from fly_gym.names import choose
 from fly_gym.registry import WORLDS
+from fly_gym_app.analysis_commands import moved
 from policies.checkpoint import FILE_NAME
 
 
@@ -35,7 +36,7 @@ class Recipe:
         folder = Path(run_or_task)
         if run_or_task in TASKS and not (folder / FILE_NAME).exists():
             return cls.for_task(run_or_task, connectome or "synthetic", steps, keep)
-        environment = policies.load(folder, **({"connectome": connectome} if connectome else {})).environment
+        environment = policies.load(folder, **moved(connectome or None)).environment
         task = task_of(environment)
         return cls(
             folder, task, environment.keywords({}), steps or task.steps.get("dagger", task.steps["*"]) // 2, keep
@@ -56,9 +57,7 @@ class Recipe:
 
     def agent(self, on_frames: Callable[[int], object] | None = None) -> policies.Agent:
         if self.folder.is_file() or (self.folder / FILE_NAME).exists():
-            return policies.load(
-                self.folder, **{name: self.keywords[name] for name in ("connectome",) if name in self.keywords}
-            )
+            return policies.load(self.folder, **moved(self.keywords.get("connectome")))
         trainer = "dagger" if "dagger" in self.task.steps else self.task.trainer
         return policies.train(
             str(self.task.env_id), trainer, self.steps, 0, self.folder, self.task.training, on_frames, **self.keywords

@@ -64,8 +64,9 @@ class MushroomBodyBrain(Brain):
         self._intervene()
 
     def _rewire(self) -> None:
-        counts, live = self.graph.matrix().astype(np.float32), self.graph.matrix().astype(np.float32)
+        counts = live = self.graph.matrix().astype(np.float32)
         if self._cut is not None:
+            live = counts.copy()
             live.data *= ~self._cut
 
         def layer(pre: np.ndarray, post: np.ndarray, totals: np.ndarray | None = None) -> sparse.csr_array:

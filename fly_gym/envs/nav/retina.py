@@ -14,6 +14,7 @@ from fly_gym.connectome import Connectome, Selector, receptive_fields
 from fly_gym.envs.nav.eyes import FIELD_DEG, SPLAY_DEG, directions, pixel_gaze_deg
 from fly_gym.names import choose
 from fly_gym.senses.encoder import Pathway
+from fly_gym.senses.grid import type_turns
 
 _LAMINA = ("L1", "L2", "L3")  # they take the three channels of light, in this order
 _ENTRIES = {"lamina": "|".join(_LAMINA), "projection": "visual_projection"}
@@ -67,7 +68,7 @@ class Retina:
     def _light(self, graph: Connectome, cells: np.ndarray, eyes: list[np.ndarray]) -> sparse.csr_array:
         """(cells, 3 * columns)."""
         types, left = graph.labels["cell_type"], graph.labels["side"].matching("left")[cells]
-        channel = np.unique(types.codes[cells], return_inverse=True)[1] % 3  # other types take turns
+        channel = type_turns(graph, cells, None) % 3  # other types take turns
         for index, name in enumerate(_LAMINA):
             channel[types.matching(name)[cells]] = index
         gaze, columnar = receptive_fields(graph)[cells], ~np.isnan(graph.gaze_deg[cells, 0])
