@@ -93,6 +93,7 @@ class Pipeline:
             turn = max(_ROWS_A_THREAD * get_threads() // (pathway.rows or 1), 4)
             self._places = flies if pathway.carries_state else min(flies, turn)
             self.brain = model.build(wired, self._places * (pathway.rows or 1), input_ids, readout_ids)
+            self.brain.lifetime = None if pathway.carries_state or self.settle else self.updates
             self._fresh = np.ones(self.brain.n_flies, bool)
             self.settings |= {
                 "brain": describe(self.brain.model, MODELS),
@@ -170,6 +171,7 @@ class Pipeline:
         old = self.brain
         assert old is not None
         self.brain = model.build(old.graph, old.n_flies, old.graph.ids[old.inputs], old.graph.ids[old.readout])
+        self.brain.lifetime = old.lifetime
         self.rest(range(self.n_flies))
 
     def _rows_of(self, flies: Sequence[int]) -> list[int]:

@@ -3,6 +3,7 @@ import pytest
 from conftest import circuit, random_circuit, signed_matrix
 
 from fly_gym import RNN
+from fly_gym.brains import rnn_kernel
 from fly_gym.brains.rnn_kernel import SETTLE_UPDATES
 
 
@@ -60,3 +61,37 @@ def test_episodes_start_from_a_settled_state(synthetic):
 def test_a_graph_without_loops_has_no_spectral_radius():
     with pytest.raises(ValueError, match="no loop"):
         RNN(scaling="spectral").build(circuit([1, 1], [0], [1], [5]), readout="*")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_lifetime_changes_no_trace_whatever_happens_next(seed):
+    rng, graph = np.random.default_rng(seed), random_circuit(seed, cells=150 + seed)
+    model = RNN(activation="tanh", gain=3) if seed % 3 else RNN()  # the first never comes to rest
+    inputs, readout = rng.choice(graph.ids, 1 + seed), rng.choice(graph.ids, 1 + seed % 5)
+    brief, whole = (model.build(graph, 21, inputs, readout) for _ in range(2))
+    brief.lifetime = updates = 1 + seed % 6
+    cut = rng.random(graph.n_edges) < 0.2
+    events = [
+        lambda brain: brain.traces(),
+        lambda brain: brain.step(None, updates),
+        lambda brain: brain.silence(graph.ids[::7]),
+        lambda brain: brain.stimulate(graph.ids[::5], 0.4),
+        lambda brain: brain.cut(cut),
+        lambda brain: brain.restore(),
+    ]
+    for event in rng.permutation(events):
+        for _ in range(2):
+            flies = rng.permutation(21)[: rng.integers(1, 22)]
+            currents = rng.normal(0, 2, (len(flies), len(brief.inputs)))
+            brief.reset(0, flies), whole.reset(0, flies)
+            np.testing.assert_array_equal(brief.step(currents, updates, flies), whole.step(currents, updates, flies))
+        np.testing.assert_array_equal(event(brief), event(whole))
+        np.testing.assert_array_equal(brief.traces(), whole.traces())
+
+
+def test_a_lifetime_spares_the_cells_that_cannot_matter(monkeypatch):
+    brain = RNN().build(circuit([1] * 400, range(399), range(1, 400), [5] * 399), 1, [0], [2])
+    brain.lifetime, computed, run = 3, [], rnn_kernel.run
+    monkeypatch.setattr(rnn_kernel, "run", lambda *given: computed.append(len(given[2])) or run(*given))
+    assert brain.step([[1.0]], 3) > RNN().build(brain.graph, 1, [0], [2]).traces([2])
+    assert computed == [rnn_kernel.GROUP] * 3

@@ -12,7 +12,8 @@ from scipy import sparse
 from fly_gym import simd
 from fly_gym.brains import rnn_kernel
 from fly_gym.brains.brain import Brain, memory_order
-from fly_gym.brains.rnn_kernel import Edges, Spares, copy_lanes, fill_lanes, width_for
+from fly_gym.brains.rnn_cone import MOST_UPDATES, Cone
+from fly_gym.brains.rnn_kernel import WIDTHS, Edges, Spares, copy_lanes, fill_lanes, width_for
 from fly_gym.connectome import Connectome, Selector
 from fly_gym.digest import digest
 from fly_gym.names import choose
@@ -180,11 +181,14 @@ class RNNBrain(Brain):
         self._spares = Spares()
         # A fly at rest is only marked so. Its lane is written when it next runs, or not at all if its whole block does.
         self._resting = np.ones(flies, bool)
+        # A step that is likely a fly's last computes only the readout. The rest is owed, until someone needs it.
+        self._owed = np.zeros(flies, int)
+        self._owed_currents = np.empty((flies, len(self.inputs)), np.float32)
         self._blocks = [self._spares.borrow(edges.size, self._width) for _ in range(-(-flies // self._width))]
         self._intervene()
 
     def _reset(self, flies: np.ndarray, seeds: np.ndarray) -> None:
-        self._resting[flies] = True
+        self._resting[flies], self._owed[flies] = True, 0
 
     def _wake(self, block: int) -> None:
         resting = self._resting[block * self._width :][: self._width]
@@ -200,6 +204,27 @@ class RNNBrain(Brain):
     def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
         if isinstance(self.model, TrainedRNN):
             currents = currents * self.model.input_gain
+        if updates == self.lifetime <= MOST_UPDATES and (self._resting[flies] > self._owed[flies]).all():
+            self._owed[flies], self._owed_currents[flies] = updates, currents
+            self._respond(currents, updates, traces)
+        else:
+            self._catch_up()
+            self._advance(flies, currents, updates, traces)
+
+    def _respond(self, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
+        if updates not in self._cones:
+            self._cones[updates] = Cone(self._edges, self._cells, self._tanh, self._rest, self._readout_slots, updates)
+        cone, rows, width = self._cones[updates], np.arange(len(currents)), WIDTHS[-1]
+        for_each(lambda job: cone.respond(currents, rows[job * width :][:width], traces), -(-len(rows) // width))
+
+    def _catch_up(self) -> None:
+        while updates := int(self._owed.max()):
+            flies = np.flatnonzero(self._owed == updates)
+            self._owed[flies] = 0
+            unused = np.empty((len(flies), len(self.readout)), np.float32)
+            self._advance(flies, self._owed_currents[flies], updates, unused)
+
+    def _advance(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
         jobs = _by_block(flies.tobytes(), self._width)
         spares = self._spares
 
@@ -231,12 +256,14 @@ class RNNBrain(Brain):
         for_each(run, len(jobs))
 
     def traces_at(self, cells: np.ndarray) -> np.ndarray:
+        self._catch_up()
         slots = self._edges.slot[cells]
         traces = np.vstack([block[slots].T for block in self._blocks])[: self.n_flies]
         traces[self._resting] = self._rest[slots]
         return traces
 
     def _rewire(self) -> None:
+        self._catch_up()
         self._edges = self._intact_edges
         if self._cut is not None:
             graph, entries = self.graph, self._base.weights(self.graph).tocoo()
@@ -245,6 +272,8 @@ class RNNBrain(Brain):
             self._edges = self._edges.with_weights(self._edges.weights * kept)
 
     def _intervene(self) -> None:
+        self._catch_up()
+        self._cones: dict[int, Cone] = {}
         for block in range(len(self._blocks)) if hasattr(self, "_rest") else ():
             self._wake(block)  # into the rest that held when they were reset
         self._cells = self._edges.cells(self._bias, self._leak, self.inputs, self._silenced)

@@ -32,7 +32,7 @@ class Edges(SharedTables):
         """Rows are laid out roughly in `order`. Columns refer to the rows' own slots, or else to `column_slots`."""
         degree = np.diff(matrix.indptr)
         row = order[np.lexsort([degree[order], np.arange(len(order)) // _WINDOW])]
-        self.slot = np.argsort(row).astype(np.uint32)
+        self.slot, self._indptr = np.argsort(row).astype(np.uint32), matrix.indptr
         self.size = -(-len(row) // GROUP) * GROUP
         longest = np.pad(degree[row], (0, self.size - len(row))).reshape(-1, GROUP).max(axis=1)
         self.start = np.append(0, np.cumsum(longest * GROUP)).astype(np.uint64)
@@ -47,6 +47,15 @@ class Edges(SharedTables):
     @property
     def weights(self) -> np.ndarray:
         return self.edges["weight"][self.place]
+
+    def by_slot(self) -> sparse.csr_array:
+        """The square matrix again, with slots for rows and columns. Each row keeps the order in which it is summed."""
+        entries = self.edges[self.place]
+        indptr = np.pad(self._indptr, (0, self.size - len(self.slot)), mode="edge")
+        by_cell = sparse.csr_array(
+            (entries["weight"].copy(), entries["other"].astype(np.int64), indptr), (self.size,) * 2
+        )
+        return by_cell[np.append(np.argsort(self.slot), np.arange(len(self.slot), self.size))]
 
     def with_weights(self, weights: np.ndarray) -> "Edges":
         """The same layout for other entries, of float32 or float64."""
@@ -91,9 +100,14 @@ class Spares:
 
 def settled(edges: Edges, cells: np.ndarray, tanh: bool) -> np.ndarray:
     """(slots,) the rates that `SETTLE_UPDATES` updates without input lead to."""
-    rates, spare = np.zeros((2, edges.size, 1), cells["bias"].dtype)
+    return undriven(edges, cells, tanh, np.zeros(edges.size, cells["bias"].dtype), SETTLE_UPDATES)
+
+
+def undriven(edges: Edges, cells: np.ndarray, tanh: bool, first: np.ndarray, updates: int) -> np.ndarray:
+    """(slots,) the rates after some updates without input."""
+    rates, spare = np.stack([first, first])[..., None]
     drive = np.zeros((cells["input"].max() + 1, 1), rates.dtype)
-    for _ in range(SETTLE_UPDATES):
+    for _ in range(updates):
         update(edges.start, edges.edges, cells, tanh, drive, rates, spare, (0,))
         rates, spare = spare, rates
     return rates[:, 0]
