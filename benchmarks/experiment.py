@@ -33,6 +33,8 @@ class Experiment:
     device: str = "cpu"
     baseline: Mapping[str, Any] = field(default_factory=dict)
     """Changes to the CNNs, such as `pretrained`."""
+    ablated_episodes: int | None = None
+    """If it is not the task's."""
 
     @property
     def graph(self) -> Connectome:
@@ -104,6 +106,8 @@ class Experiment:
             return plain(shared | settings | {"connectome hash": self.graph.content_hash})
         if key := getattr(self.task.score, "keywords", {}).get("key"):  # earlier runs would not have measured it
             shared["metric"] = key
+        if self.ablated_episodes:
+            shared["ablated episodes"] = self.ablated_episodes
         pipeline = self.flock("frozen", 0, 1).pipeline
         # Settings that are switched off are left out, so that adding one does not set new runs apart from old ones.
         training = dataclasses.asdict(self.task.training, dict_factory=lambda items: {k: v for k, v in items if v})

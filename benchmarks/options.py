@@ -56,6 +56,8 @@ class Options:
     """The training budget, in frames. The default depends on the task and the trainer."""
     episodes: int | None = None
     """Held-out episodes for each run."""
+    ablated_episodes: int | None = None
+    """How many of those are played again under each ablation, and by the untrained network."""
     out: Path | None = None
     """The default is a folder under runs/ named after the settings."""
     compare: tuple[str, ...] = ()
@@ -87,9 +89,9 @@ class Options:
 
 
 def plan(options: Options) -> Experiment:
-    for name in ("seeds", "steps", "episodes", "workers"):
+    for name in ("seeds", "steps", "episodes", "ablated_episodes", "workers"):
         if (count := getattr(options, name)) is not None and count < 1:
-            raise ValueError(f"--{name} must be at least 1, not {count}.")
+            raise ValueError(f"--{name.replace('_', '-')} must be at least 1, not {count}.")
     if options.margin is not None and not options.margin > 0:
         raise ValueError(f"--margin must be above 0, not {options.margin}.")
     settings: dict[str, Any] = {name: value for name in _BRAIN_OPTIONS if (value := getattr(options, name)) is not None}
@@ -103,9 +105,9 @@ def plan(options: Options) -> Experiment:
     choose("trainer", trainer, TRAINERS)
     steps = options.steps or task.steps.get(trainer, task.steps["*"])
     baseline = {name: value for name in ("pretrained", "camera_dropout") if (value := getattr(options, name))}
-    return Experiment(
-        options.task, task, trainer, steps, options.episodes or task.episodes, settings, options.device, baseline
-    )
+    episodes = options.episodes or task.episodes
+    ablated = None if options.ablated_episodes == task.ablated_episodes else options.ablated_episodes
+    return Experiment(options.task, task, trainer, steps, episodes, settings, options.device, baseline, ablated)
 
 
 def _json(option: str, text: str) -> dict[str, Any]:

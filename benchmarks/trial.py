@@ -92,7 +92,7 @@ class Trial:
         )
         metrics |= {"train_seconds": time.perf_counter() - started, "parameters": agent.n_parameters}
         metrics |= self._scores(agent)
-        few = self._seeds[: task.ablated_episodes]
+        few = self._seeds[: experiment.ablated_episodes or task.ablated_episodes]
         metrics[f"{task.primary}_untrained"] = score(task, agent.untrained(seed), few)[task.primary]
         if self._arm.kind == "brain" and isinstance(agent, DecoderAgent):
             for ablation in ABLATIONS:

@@ -53,7 +53,7 @@ def _pool(pid: int, workers: int) -> ThreadPoolExecutor:
 
 
 def for_each(work: Callable[[int], Any], count: int) -> list[Any]:
-    """`work(i)` for each `i` below `count`, spread over the threads. `work` must not call `for_each`."""
+    """`work(i)` for each `i` below `count`, spread over the threads. Only with a `count` of 1 may `work` call this."""
     helpers = count > 1 and min(get_threads(), count) - 1
     if helpers < 1:
         return [work(item) for item in range(count)]

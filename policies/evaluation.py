@@ -79,6 +79,7 @@ def evaluate(
             position, seed = playing.pop(flies[row])
             episodes[position] = Episode(seed, float(rewards[flies[row]]), int(lengths[flies[row]]), steps.infos[row])
             on_episode()
+            flock.pipeline.rest([flies[row]])  # a brain need not keep the state of a fly at rest
         if playing:
             seen = take_rows(steps.observations, ~ended)
             if ablation == "zeroed":

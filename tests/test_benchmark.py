@@ -78,6 +78,15 @@ def test_other_settings_never_mix_with_earlier_results(out):
         main([*QUICK, "--updates", "2", "--out", str(out)])
 
 
+def test_ablations_can_have_fewer_episodes_which_never_mix_with_more(out, tmp_path):
+    main([*QUICK, "--arms", "frozen", "--ablated-episodes", "1", "--out", str(tmp_path)])
+    few, every = (results.read_run(folder / "pong" / "frozen" / "0")["metrics"] for folder in (tmp_path, out))
+    first = policies.evaluate(policies.load(out / "pong" / "frozen" / "0"), policies.held_out_seeds(1), "zeroed")[0]
+    assert (few["success"], few["success_zeroed"]) == (every["success"], first.info["is_success"])
+    with pytest.raises(SystemExit, match="ablated episodes: None then, 1 now"):
+        main([*QUICK, "--ablated-episodes", "1", "--out", str(out)])
+
+
 def test_a_users_files_are_never_cleared(tmp_path):
     notes = tmp_path / "pong" / "direct" / "0" / "notes.txt"
     notes.parent.mkdir(parents=True)

@@ -30,9 +30,12 @@ def test_a_fly_is_the_same_alone_as_in_any_batch_stepped_and_reset_by_mask(model
             traces = batch.step(currents, 1 + step % 4, moving)
             for row, fly in enumerate(moving):
                 np.testing.assert_array_equal(traces[row], alone[fly].step(currents[row, None], 1 + step % 4)[0])
-            restarting = rng.random(flies) < 0.1
-    assert batch.traces().max() > 0
-    np.testing.assert_array_equal(batch.traces(), np.vstack([brain.traces() for brain in alone]))
+            if step % 2:
+                np.testing.assert_array_equal(batch.traces(), np.vstack([brain.traces() for brain in alone]))
+            restarting = rng.random(flies) < rng.choice([0.1, 0.9])
+    assert batch.step(np.ones((flies, len(batch.inputs))), 3).max() > 0
+    last = [brain.step(np.ones((1, len(batch.inputs))), 3) for brain in alone]
+    np.testing.assert_array_equal(batch.traces(), np.vstack(last))
 
 
 @models

@@ -5,6 +5,7 @@ from conftest import circuit, random_circuit, signed_matrix
 from fly_gym import RNN
 from fly_gym.brains import rnn_kernel
 from fly_gym.brains.rnn_kernel import SETTLE_UPDATES
+from fly_gym.threads import thread_limit
 
 
 def reference(graph, model, currents, leak):
@@ -92,6 +93,22 @@ def test_a_lifetime_changes_no_trace_whatever_happens_next(seed):
 def test_a_lifetime_spares_the_cells_that_cannot_matter(monkeypatch):
     brain = RNN().build(circuit([1] * 400, range(399), range(1, 400), [5] * 399), 1, [0], [2])
     brain.lifetime, computed, run = 3, [], rnn_kernel.run
-    monkeypatch.setattr(rnn_kernel, "run", lambda *given: computed.append(len(given[2])) or run(*given))
-    assert brain.step([[1.0]], 3) > RNN().build(brain.graph, 1, [0], [2]).traces([2])
+    undriven = brain.step(None, 3)
+    brain.reset()
+    monkeypatch.setattr(rnn_kernel, "run", lambda *given: computed.append(len(given[1])) or run(*given))
+    assert brain.step([[1.0]], 3) > undriven
     assert computed == [rnn_kernel.GROUP] * 3
+
+
+@pytest.mark.parametrize(("flies", "threads"), [(1, 2), (1, 7), (3, 3)])
+def test_threads_that_share_one_block_change_no_trace(flies, threads, monkeypatch):
+    monkeypatch.setattr(rnn_kernel, "_LEAST_PART", 50)
+    graph, traces = random_circuit(100 + threads, cells=203), []
+    currents = np.random.default_rng(0).normal(0, 2, (flies, len(graph.indices("sensory"))))
+    assert len(RNN().edges(graph).parts(threads)) == threads
+    for count in (1, threads):
+        with thread_limit(1):
+            brain = RNN().build(graph, flies, "sensory", "*")
+        with thread_limit(count):
+            traces.append([brain.step(currents, updates) for updates in (1, 2, 3)])
+    np.testing.assert_array_equal(*traces)

@@ -18,7 +18,7 @@ SECTIONS = {
     for section in (
         *(brains.lif, brains.rnn, brains.threads, learning.gradient),
         *(drone.drone, worlds.nav, worlds.scrabble, worlds.rendering),
-        *(environments.environments, environments.overhead, learning.training),
+        *(environments.environments, environments.batches, environments.overhead, learning.training),
         *(loading.start_up, loading.rewiring, loading.converting, memory.memory),
         *(brains.tenfold, loading.converting_tenfold, memory.leaks),
     )

@@ -120,13 +120,15 @@ def _against_libraries(graph: Connectome, flies: int) -> Row:
 
 
 def threads(graph: Connectome) -> Iterator[Row]:
-    """One step of a world's length, for a batch of 32."""
+    """One step of a world's length."""
     if get_threads() < 2:
         return
     for name, brain, updates in (
         ("LIF, 8 ticks", LIF().build(graph, 32, _EYES), 8),
         ("RNN, 4 updates", RNN().build(graph.subcircuit("superclass!=optic"), 32, _EYES), 4),
         ("RNN, 4 updates", RNN().build(graph, 32, _EYES), 4),
+        ("RNN, 4 updates", RNN().build(graph.subcircuit("superclass!=optic"), 1, _EYES), 4),
+        ("RNN, 4 updates", RNN().build(graph, 1, _EYES), 4),
     ):
         currents = _currents(brain)
 
@@ -135,7 +137,8 @@ def threads(graph: Connectome) -> Iterator[Row]:
                 brain.step(currents, updates)
 
         two, one = race(lambda: step(2), lambda: step(1))
-        yield versus(f"{name}, {brain.graph.n_neurons:,} neurons, batch 32, two threads", two, "one thread", one)
+        work = f"{name}, {brain.graph.n_neurons:,} neurons, batch {brain.n_flies}, two threads"
+        yield versus(work, two, "one thread", one)
 
 
 def _currents(brain: Brain) -> np.ndarray:

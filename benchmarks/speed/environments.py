@@ -1,6 +1,7 @@
 """Whole steps, through each interface that users call."""
 
 import cProfile
+import functools
 import pstats
 import statistics
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 import policies
-from benchmarks.speed.timing import Row, milliseconds, once, race
+from benchmarks.speed.timing import Row, milliseconds, once, race, versus
 from fly_gym import Connectome, load_connectome
 from fly_gym.registry import WORLDS
 from fly_gym.threads import thread_limit
@@ -24,15 +25,17 @@ _BATCHES = (1, 8, 32, 256)
 
 def environments(graph: Connectome) -> Iterator[Row]:
     """Steps a second on every core, with the teacher playing. The baseline is one `make` environment after another."""
+    interfaces = {"make_vec": vector, "make_vec_env": stable_baselines}
     for env_id in WORLDS:
         for one, brain in [*((graph, brain) for brain in _BRAINS), (load_connectome(), None)]:
             settings = {"connectome": one} | ({"brain": brain} if brain else {})
             step, reset = single(env_id, **settings)
-            alone, resetting = (race(work, rounds=5)[0] for work in (step, reset))
+            vectors = [stepper(env_id, flies, **settings) for stepper in interfaces.values() for flies in _BATCHES]
+            alone, *seconds = race(step, *vectors, rounds=5)
+            resetting = race(reset, rounds=3)[0]
             name = f"{env_id}, {brain or one.name}"
             yield Row(f"{name}, make", f"{1 / alone:,.0f}", note=f"reset {milliseconds(resetting)}")
-            for interface, stepper in (("make_vec", vector), ("make_vec_env", stable_baselines)):
-                rates = [flies / race(stepper(env_id, flies, **settings), rounds=3)[0] for flies in _BATCHES]
+            for interface, rates in zip(interfaces, _BATCHES / np.reshape(seconds, (-1, len(_BATCHES))), strict=True):
                 listed = " / ".join(f"{rate:,.0f}" for rate in rates)
                 yield Row(
                     f"  {interface}, batches of {' / '.join(map(str, _BATCHES))}",
@@ -40,6 +43,23 @@ def environments(graph: Connectome) -> Iterator[Row]:
                     f"make {1 / alone:,.0f}",
                     f"{max(rates) * alone:.2f}x",
                 )
+
+
+def batches(graph: Connectome) -> Iterator[Row]:
+    """The cost of a fly's step in a batch of 256 and in one of 32, which play the starts of the very same episodes."""
+    for env_id in WORLDS:
+        steps = 2 if env_id == "Scrabble-v0" else 6
+
+        def play(envs: Any, steps: int = steps) -> None:
+            for first in range(0, _BATCHES[-1], envs.num_envs):
+                envs.reset(seed=_FIRST_SEED + first)
+                for _ in range(steps):
+                    envs.step(np.array(envs.call("teacher_action")))
+
+        made = (gymnasium.make_vec(env_id, flies, connectome=graph) for flies in _BATCHES[-2:])
+        seconds = race(*(functools.partial(play, envs) for envs in made), rounds=7, patience_s=30)
+        small, large = np.divide(seconds, _BATCHES[-1] * (steps + 1))
+        yield versus(f"{env_id}, a reset and {steps} steps", large, "batch of 32", small)
 
 
 def overhead(graph: Connectome) -> Iterator[Row]:

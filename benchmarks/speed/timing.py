@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-_LONG_RACE_S = 4.0  # after this, three rounds will do
 _SECONDS_A_ROUND = 0.06
 
 
@@ -17,15 +16,18 @@ class Row(NamedTuple):
     note: str = ""
 
 
-def race(*contenders: Callable[[], object], rounds: int = 15) -> list[float]:
-    """Each contender's median seconds for one call. They take turns, so that a slow spell hits them alike."""
+def race(*contenders: Callable[[], object], rounds: int = 15, patience_s: float = 4.0) -> list[float]:
+    """Each contender's median seconds for one call. They take turns, so that a slow spell hits them alike.
+
+    After `patience_s`, three rounds will do.
+    """
     calls = []
     for contender in contenders:
         contender()  # compiles
         calls.append(round(_SECONDS_A_ROUND / once(contender)))
     timed: list[list[float]] = [[] for _ in contenders]
     started = time.perf_counter()
-    while len(timed[0]) < (rounds if time.perf_counter() - started < _LONG_RACE_S else min(rounds, 3)):
+    while len(timed[0]) < (rounds if time.perf_counter() - started < patience_s else min(rounds, 3)):
         for contender, count, seconds in zip(contenders, calls, timed, strict=True):
             if count and len(contenders) > 1:
                 contender()  # refills the cache

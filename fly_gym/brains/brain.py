@@ -22,7 +22,7 @@ class Brain(ABC):
     model: "NeuronModel"
     trace_range: tuple[float, float] = (0.0, 1.0)
     lifetime: int | None = None
-    """Set it if flies mostly make one step of this many updates between resets. It can save work, and changes no trace."""
+    """Set it if flies mostly make one step of this many updates between resets. It saves work and changes no trace."""
 
     def __init__(self, graph: Connectome, flies: int, inputs: Selector | None, readout: Selector) -> None:
         if flies < 1:

@@ -67,11 +67,11 @@ class Cone(SharedTables):
             starts = [*(np.zeros(size, np.float32) for size in sizes), *(layer.undriven for layer in self._layers)]
             blocks = [simd.aligned(start[:, None].repeat(width, axis=1)) for start in starts]
         drive, new, *olds = blocks
+        rnn_kernel.fill_drive(drive, lanes, rows, currents)
         for layer, old in zip(self._layers, olds, strict=True):
             _hand_on(new, layer.source, old, layer.target, like)
-            tables = (layer.edges.start, layer.edges.edges, layer.cells, self._tanh)
-            read = self._readout_slots[: None if old is olds[-1] else 0]
-            rnn_kernel.run(*tables, old, new, drive, 1, lanes, rows, currents, read, traces, like)
+            rnn_kernel.run(layer.edges, layer.cells, self._tanh, drive, old, new)
+        rnn_kernel.read(new, lanes, rows, self._readout_slots, traces)
         self._free[width].append(blocks)
 
 

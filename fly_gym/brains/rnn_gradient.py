@@ -82,9 +82,7 @@ class Tape:
                 drive[1:, : len(given)] = given.T
                 for _ in range(updates):
                     history.append(layout.spares.borrow(edges.size, width, dtype=weights.dtype))
-                    rnn_kernel.update(
-                        edges.start, edges.edges, self._cells, layout.tanh, drive, *history[-2:], (0,) * width
-                    )
+                    rnn_kernel.run(edges, self._cells, layout.tanh, drive, history[-2], history[-1])
                     if not remember:
                         layout.spares.give_back(history.pop(0))
                 self.traces[step, flies] = history[-1][layout.readout_slots, : len(given)].T
@@ -151,32 +149,18 @@ def _unpack(block: np.ndarray, slots: np.ndarray, values: np.ndarray) -> None:
             values[fly, cell] = block[slot, fly]
 
 
-@njit(cache=True, nogil=True)
-def _through_cell(
-    cell: Any,
-    slot: int,
-    tanh: bool,
-    rounding: float,
-    old: np.ndarray,
-    new: np.ndarray,
-    g: np.ndarray,
-    d: np.ndarray,
-    of_drive: np.ndarray,
-    like: Any,
-) -> tuple[Any, Any]:
-    """Returns the lanes of the bias's and the leak's gradients. `f(u)` is recovered from the two rates."""
-    before, after, gradient = simd.load(old, slot, like), simd.load(new, slot, like), simd.load(g, slot, like)
+@njit(cache=True, nogil=True, error_model="numpy")
+def _through_cell(cell: Any, tanh: bool, rounding: float, before: Any, after: Any, gradient: Any) -> tuple[Any, Any]:
+    """The lanes of the input's and the leak's gradients. `f(u)` is recovered from the two rates.
+
+    It takes no array, since numba would count references to it at every call.
+    """
     gained = simd.multiply_add(before, -cell.keep, after)
     f = gained * (1 / cell.leak if cell.leak else 0)
     slope = (
         1 - f * f if tanh else simd.where_above(gained, simd.multiply_add(after, rounding, 1e-18), (1 - f) * (1 - f))
     )
-    of_input = gradient * slope * cell.leak
-    simd.store(d, slot, of_input)
-    simd.store(g, slot, gradient * cell.keep)
-    if cell.input:
-        simd.store(of_drive, cell.input, simd.load(of_drive, cell.input, like) + of_input)
-    return of_input, gradient * (f - before)
+    return gradient * slope * cell.leak, gradient * (f - before)
 
 
 @njit(cache=True, nogil=True)
@@ -193,12 +177,18 @@ def _through_cells(
     of_leak: np.ndarray,
     like: tuple[int, ...],
 ) -> None:
+    def through(slot: int) -> tuple[Any, Any]:
+        cell, gradient = cells[slot], simd.load(g, slot, like)
+        found = _through_cell(cell, tanh, rounding, simd.load(old, slot, like), simd.load(new, slot, like), gradient)
+        simd.store(d, slot, found[0])
+        simd.store(g, slot, gradient * cell.keep)
+        if cell.input:
+            simd.store(of_drive, cell.input, simd.load(of_drive, cell.input, like) + found[0])
+        return found
+
     for group in range(len(cells) // GROUP):
         row = group * GROUP
-        a = _through_cell(cells[row], row, tanh, rounding, old, new, g, d, of_drive, like)
-        b = _through_cell(cells[row + 1], row + 1, tanh, rounding, old, new, g, d, of_drive, like)
-        c = _through_cell(cells[row + 2], row + 2, tanh, rounding, old, new, g, d, of_drive, like)
-        e = _through_cell(cells[row + 3], row + 3, tanh, rounding, old, new, g, d, of_drive, like)
+        a, b, c, e = through(row), through(row + 1), through(row + 2), through(row + 3)
         simd.store(of_bias, group, simd.load(of_bias, group, _FOUR) + simd.totals(a[0], b[0], c[0], e[0]))
         simd.store(of_leak, group, simd.load(of_leak, group, _FOUR) + simd.totals(a[1], b[1], c[1], e[1]))
 

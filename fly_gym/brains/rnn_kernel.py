@@ -7,6 +7,8 @@ at a time, so that their sums do not wait on one another. A block of rates is (s
 """
 
 import copy
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,15 @@ from scipy import sparse
 
 from fly_gym import simd
 from fly_gym.brains.brain import SharedTables
+from fly_gym.threads import for_each
 
 SETTLE_UPDATES = 100
 WIDTHS = (1, 4, 8, 16)  # flies side by side
 GROUP = 4  # cells at a time
 LOOK_AHEAD = 96  # edges between fetching a rate and using it
 _WINDOW = 1024  # cells are sorted by degree within windows this long, so that a group's cells finish together
+_EDGES_A_CELL = 4  # what finishing a cell costs
+_LEAST_PART = 300_000  # edges that pay for waking a thread
 _FLOAT32 = np.dtype(np.float32)
 _FLOOR = 1e-20  # where an idle rate settles, clear of the denormal numbers that some processors crawl through
 
@@ -43,10 +48,20 @@ class Edges(SharedTables):
         self.edges = np.zeros(int(self.start[-1]) + LOOK_AHEAD, [("other", "u4"), ("weight", "f4")])
         self.edges["other"][self.place] = (self.slot if column_slots is None else column_slots)[matrix.indices]
         self.edges["weight"][self.place] = matrix.data
+        self._parts: dict[int, list[tuple[int, int]]] = {}
 
     @property
     def weights(self) -> np.ndarray:
         return self.edges["weight"][self.place]
+
+    def parts(self, most: int) -> list[tuple[int, int]]:
+        """Ranges of groups, as (first, stop), with about equal work."""
+        if most not in self._parts:
+            work = self.start + GROUP * _EDGES_A_CELL * np.arange(len(self.start))
+            count = max(min(most, int(work[-1]) // _LEAST_PART), 1)
+            ends = np.searchsorted(work, np.linspace(0, work[-1], count + 1))
+            self._parts[most] = list(itertools.pairwise(ends.tolist()))
+        return self._parts[most]
 
     def by_slot(self) -> sparse.csr_array:
         """The square matrix again, with slots for rows and columns. Each row keeps the order in which it is summed."""
@@ -107,10 +122,29 @@ def undriven(edges: Edges, cells: np.ndarray, tanh: bool, first: np.ndarray, upd
     """(slots,) the rates after some updates without input."""
     rates, spare = np.stack([first, first])[..., None]
     drive = np.zeros((cells["input"].max() + 1, 1), rates.dtype)
+    return run(edges, cells, tanh, drive, rates, spare, updates)[0][:, 0]
+
+
+def run(
+    edges: Edges,
+    cells: np.ndarray,
+    tanh: bool,
+    drive: np.ndarray,
+    rates: np.ndarray,
+    spare: np.ndarray,
+    updates: int = 1,
+    parts: Sequence[tuple[int, int]] = (),
+) -> tuple[np.ndarray, np.ndarray]:
+    """Advance a block, with a thread for each of `edges.parts`. Returns the new rates, and the block that is spare."""
+    tables, like = (edges.start, edges.edges, cells, tanh, drive), (0,) * rates.shape[1]
+    blocks = [rates, spare]
+    if len(parts) < 2:
+        _updates(*tables, rates, spare, updates, 0, len(edges.start) - 1, like)
+        return (spare, rates) if updates % 2 else (rates, spare)
     for _ in range(updates):
-        update(edges.start, edges.edges, cells, tanh, drive, rates, spare, (0,))
-        rates, spare = spare, rates
-    return rates[:, 0]
+        for_each(lambda part: _updates(*tables, blocks[0], blocks[1], 1, *parts[part], like), len(parts))
+        blocks.reverse()
+    return blocks[0], blocks[1]
 
 
 @njit(cache=True, nogil=True)
@@ -159,7 +193,7 @@ def _finish(cell: Any, u: Any, old: Any, tanh: bool) -> Any:
 
 
 @njit(cache=True, nogil=True)
-def update(
+def _updates(
     start: np.ndarray,
     edges: np.ndarray,
     cells: np.ndarray,
@@ -167,58 +201,51 @@ def update(
     drive: np.ndarray,
     old: np.ndarray,
     new: np.ndarray,
+    updates: int,
+    first_group: int,
+    stop_group: int,
     like: tuple[int, ...],
 ) -> None:
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
-    for group in range(np.uint64(len(start) - 1)):
-        row = group * np.uint64(GROUP)
-        a, b, c, d = cells[row], cells[row + one], cells[row + two], cells[row + three]
-        sum_a = simd.load(drive, a.input, like) + a.bias
-        sum_b = simd.load(drive, b.input, like) + b.bias
-        sum_c = simd.load(drive, c.input, like) + c.bias
-        sum_d = simd.load(drive, d.input, like) + d.bias
-        at, stop = start[group], start[group + one]
-        while at < stop:
-            simd.prefetch(edges, at + np.uint64(256))
-            if len(like) >= 8:
-                for k in range(GROUP):
-                    simd.prefetch(old, edges[at + np.uint64(LOOK_AHEAD - GROUP + k)].other * np.uint64(len(like)))
-            sum_a = simd.multiply_add(simd.load(old, edges[at].other, like), edges[at].weight, sum_a)
-            sum_b = simd.multiply_add(simd.load(old, edges[at + one].other, like), edges[at + one].weight, sum_b)
-            sum_c = simd.multiply_add(simd.load(old, edges[at + two].other, like), edges[at + two].weight, sum_c)
-            sum_d = simd.multiply_add(simd.load(old, edges[at + three].other, like), edges[at + three].weight, sum_d)
-            at += np.uint64(GROUP)
-        simd.store(new, row, _finish(a, sum_a, simd.load(old, row, like), tanh))
-        simd.store(new, row + one, _finish(b, sum_b, simd.load(old, row + one, like), tanh))
-        simd.store(new, row + two, _finish(c, sum_c, simd.load(old, row + two, like), tanh))
-        simd.store(new, row + three, _finish(d, sum_d, simd.load(old, row + three, like), tanh))
+    for _ in range(updates):
+        for group in range(np.uint64(first_group), np.uint64(stop_group)):
+            row = group * np.uint64(GROUP)
+            a, b, c, d = cells[row], cells[row + one], cells[row + two], cells[row + three]
+            sum_a = simd.load(drive, a.input, like) + a.bias
+            sum_b = simd.load(drive, b.input, like) + b.bias
+            sum_c = simd.load(drive, c.input, like) + c.bias
+            sum_d = simd.load(drive, d.input, like) + d.bias
+            at, stop = start[group], start[group + one]
+            while at < stop:
+                simd.prefetch(edges, at + np.uint64(256))
+                if len(like) >= 8:
+                    for k in range(GROUP):
+                        simd.prefetch(old, edges[at + np.uint64(LOOK_AHEAD - GROUP + k)].other * np.uint64(len(like)))
+                sum_a = simd.multiply_add(simd.load(old, edges[at].other, like), edges[at].weight, sum_a)
+                sum_b = simd.multiply_add(simd.load(old, edges[at + one].other, like), edges[at + one].weight, sum_b)
+                sum_c = simd.multiply_add(simd.load(old, edges[at + two].other, like), edges[at + two].weight, sum_c)
+                sum_d = simd.multiply_add(
+                    simd.load(old, edges[at + three].other, like), edges[at + three].weight, sum_d
+                )
+                at += np.uint64(GROUP)
+            simd.store(new, row, _finish(a, sum_a, simd.load(old, row, like), tanh))
+            simd.store(new, row + one, _finish(b, sum_b, simd.load(old, row + one, like), tanh))
+            simd.store(new, row + two, _finish(c, sum_c, simd.load(old, row + two, like), tanh))
+            simd.store(new, row + three, _finish(d, sum_d, simd.load(old, row + three, like), tanh))
+        old, new = new, old
 
 
 @njit(cache=True, nogil=True)
-def run(
-    start: np.ndarray,
-    edges: np.ndarray,
-    cells: np.ndarray,
-    tanh: bool,
-    rates: np.ndarray,
-    spare: np.ndarray,
-    drive: np.ndarray,
-    updates: int,
-    lanes: np.ndarray,
-    rows: np.ndarray,
-    currents: np.ndarray,
-    readout_slots: np.ndarray,
-    traces: np.ndarray,
-    like: tuple[int, ...],
-) -> None:
-    """Advance one block, whose `lanes` belong to `rows` of currents and traces. An odd count ends in `spare`."""
+def fill_drive(drive: np.ndarray, lanes: np.ndarray, rows: np.ndarray, currents: np.ndarray) -> None:
+    """A block's `lanes` belong to these `rows` of the currents, and likewise of the traces."""
     drive[0] = 0
     for cell in range(currents.shape[1]):
         for i in range(len(lanes)):
             drive[cell + 1, lanes[i]] = currents[rows[i], cell]
-    for _ in range(updates):
-        update(start, edges, cells, tanh, drive, rates, spare, like)
-        rates, spare = spare, rates
+
+
+@njit(cache=True, nogil=True)
+def read(rates: np.ndarray, lanes: np.ndarray, rows: np.ndarray, slots: np.ndarray, traces: np.ndarray) -> None:
     for i in range(len(lanes)):
-        for k, slot in enumerate(readout_slots):
+        for k, slot in enumerate(slots):
             traces[rows[i], k] = min(max(rates[slot, lanes[i]], np.float32(-1)), np.float32(1))

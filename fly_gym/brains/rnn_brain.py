@@ -1,0 +1,172 @@
+"""A batch of rate flies: which lanes of which blocks run, and on which threads."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fly_gym import simd
+from fly_gym.brains import rnn_kernel
+from fly_gym.brains.brain import Brain
+from fly_gym.brains.rnn_cone import MOST_UPDATES, Cone
+from fly_gym.brains.rnn_kernel import WIDTHS, Edges, Spares, copy_lanes, fill_lanes, width_for
+from fly_gym.connectome import Connectome, Selector
+from fly_gym.threads import for_each, get_threads
+
+if TYPE_CHECKING:
+    from fly_gym.brains.rnn import RNN, TrainedRNN
+
+TRACE_RANGES = {"saturating_relu": (0.0, 1.0), "tanh": (-1.0, 1.0)}
+
+
+@functools.lru_cache(maxsize=2)
+def _settled(edges: Edges, cells: bytes, dtype: np.dtype, tanh: bool) -> np.ndarray:
+    return rnn_kernel.settled(edges, np.frombuffer(cells, dtype).copy(), tanh)
+
+
+@functools.lru_cache(maxsize=16)
+def _by_block(flies: bytes, width: int) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """Each block that has some of these flies, with their places among them and their lanes."""
+    block_of, lane_of = np.divmod(np.frombuffer(flies, np.intp), width)
+    rows = {block: np.flatnonzero(block_of == block) for block in set(block_of.tolist())}
+    return [(block, own, lane_of[own]) for block, own in rows.items()]
+
+
+class RNNBrain(Brain):
+    """A batch of rate flies. Episodes start from the settled resting state."""
+
+    model: "RNN | TrainedRNN"
+
+    def __init__(
+        self,
+        model: "RNN | TrainedRNN",
+        graph: Connectome,
+        flies: int,
+        inputs: Selector | None,
+        readout: Selector,
+        edges: Edges,
+        bias: np.ndarray,
+        leak: np.ndarray,
+    ) -> None:
+        super().__init__(graph, flies, inputs, readout)
+        self.model = model
+        self._base: Any = getattr(model, "base", model)
+        self._input_gain = getattr(model, "input_gain", None)
+        self.trace_range = TRACE_RANGES[self._base.activation]
+        self._tanh = self._base.activation == "tanh"
+        self._edges = self._intact_edges = edges
+        self._bias, self._leak = bias, leak
+        self._readout_slots = edges.slot[self.readout]
+        self._width = width_for(flies, get_threads())
+        self._spares = Spares()
+        # A fly at rest is only marked so. Its lane is written when it next runs, or not at all if its whole block does.
+        self._resting = np.ones(flies, bool)
+        # A step that is likely a fly's last computes only the readout. The rest is owed, until someone needs it.
+        self._owed = np.zeros(flies, int)
+        self._owed_currents = np.empty((flies, len(self.inputs)), np.float32)
+        self._blocks = [self._spares.borrow(edges.size, self._width) for _ in range(-(-flies // self._width))]
+        self._intervene()
+
+    def _reset(self, flies: np.ndarray, seeds: np.ndarray) -> None:
+        self._resting[flies], self._owed[flies] = True, 0
+
+    def _resting_in(self, block: int) -> np.ndarray:
+        return self._resting[block * self._width :][: self._width]
+
+    def _wake(self, block: int, lanes: np.ndarray) -> None:
+        resting = self._resting_in(block)
+        if not len(lanes := lanes[resting[lanes]]):
+            return
+        if resting.all():
+            fill_lanes(self._rest, self._blocks[block], (0,) * self._width)
+        else:
+            copy_lanes(self._rest[:, None], 0 * lanes, self._blocks[block], lanes)
+        resting[lanes] = False
+
+    def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
+        if self._input_gain is not None:
+            currents = currents * self._input_gain
+        if updates == self.lifetime <= MOST_UPDATES and (self._resting[flies] > self._owed[flies]).all():
+            self._owed[flies], self._owed_currents[flies] = updates, currents
+            self._respond(currents, updates, traces)
+        else:
+            self._catch_up()
+            self._advance(flies, currents, updates, traces)
+
+    def _respond(self, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
+        if updates not in self._cones:
+            self._cones[updates] = Cone(self._edges, self._cells, self._tanh, self._rest, self._readout_slots, updates)
+        cone, rows, width = self._cones[updates], np.arange(len(currents)), WIDTHS[-1]
+        for_each(lambda job: cone.respond(currents, rows[job * width :][:width], traces), -(-len(rows) // width))
+
+    def _catch_up(self) -> None:
+        while np.count_nonzero(self._owed):
+            updates = int(self._owed.max())
+            flies = np.flatnonzero(self._owed == updates)
+            self._owed[flies] = 0
+            unused = np.empty((len(flies), len(self.readout)), np.float32)
+            self._advance(flies, self._owed_currents[flies], updates, unused)
+
+    def _advance(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
+        jobs = _by_block(flies.tobytes(), self._width)
+        spares = self._spares
+        # The threads share out the blocks or, if there is only one, its cells.
+        parts = self._edges.parts(get_threads() if len(jobs) == 1 else 1)
+
+        def advance(rates: np.ndarray, lanes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            spare, drive = spares.borrow(*rates.shape), spares.borrow(len(self.inputs) + 1, rates.shape[1])
+            rnn_kernel.fill_drive(drive, lanes, rows, currents)
+            rates, spare = rnn_kernel.run(self._edges, self._cells, self._tanh, drive, rates, spare, updates, parts)
+            rnn_kernel.read(rates, lanes, rows, self._readout_slots, traces)
+            spares.give_back(spare, drive)
+            return rates
+
+        def run(job: int) -> None:
+            block, rows, lanes = jobs[job]
+            self._wake(block, lanes)
+            resting = self._resting_in(block)
+            idle = np.count_nonzero(resting)
+            # A resting fly's lane may be overwritten. Only a long run of a few lanes pays for moving them out.
+            if len(rows) + idle == len(resting) and not (idle and updates > 2 and width_for(len(rows)) < self._width):
+                self._blocks[block] = advance(self._blocks[block], lanes, rows)
+                return
+            # The others must wait, so these flies run in a narrower block of their own.
+            few = spares.borrow(self._edges.size, width_for(len(rows)))
+            first = np.arange(len(rows))
+            copy_lanes(self._blocks[block], lanes, few, first)
+            few = advance(few, first, rows)
+            copy_lanes(few, first, self._blocks[block], lanes)
+            spares.give_back(few)
+
+        for_each(run, len(jobs))
+
+    def traces_at(self, cells: np.ndarray) -> np.ndarray:
+        self._catch_up()
+        slots = self._edges.slot[cells]
+        traces = np.vstack([block[slots].T for block in self._blocks])[: self.n_flies]
+        traces[self._resting] = self._rest[slots]
+        return traces
+
+    def _rewire(self) -> None:
+        self._catch_up()
+        self._edges = self._intact_edges
+        if self._cut is not None:
+            graph, entries = self.graph, self._base.weights(self.graph).tocoo()
+            cut = graph.post[self._cut] * np.int64(graph.n_neurons) + graph.pre[self._cut]
+            kept = ~np.isin(entries.row * np.int64(graph.n_neurons) + entries.col, cut)
+            self._edges = self._edges.with_weights(self._edges.weights * kept)
+
+    def _intervene(self) -> None:
+        self._catch_up()
+        self._cones: dict[int, Cone] = {}
+        for block in range(len(self._blocks)) if hasattr(self, "_rest") else ():
+            self._wake(block, np.flatnonzero(self._resting_in(block)))  # into the rest that held when they were reset
+        self._cells = self._edges.cells(self._bias, self._leak, self.inputs, self._silenced)
+        # A lesion moves the resting state, whereas a stimulus, like any input, starts from it.
+        self._rest = _settled(self._edges, self._cells.tobytes(), self._cells.dtype, self._tanh)
+        self._cells["bias"][self._edges.slot] += self._stimulus
+        for rates in self._blocks:
+            rates[self._edges.slot[self._silenced]] = 0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _blocks=[simd.aligned(block) for block in state["_blocks"]])
