@@ -67,7 +67,7 @@ def test_rays_hit_what_mujocos_own_do_with_the_same_normals(seed):
     mujoco.mj_kinematics(model, data)
     rays = np.hstack([pinhole((37, 41), 2.0, yaw) for yaw in (0, 2.1, -2.1)])
     position, rotation = rng.uniform(-2, 2, 3), data.geom_xmat[0].reshape(3, 3).copy()
-    picture = Camera(model, rays).look(data, position, rotation).reshape(-1, 3)
+    picture = Camera(model, rays).look(data, position, rotation, parts=1 + seed).reshape(-1, 3)
     count = len(picture)
     hit, distances, normals = np.empty(count, np.int32), np.empty(count), np.empty((count, 3))
     turned = (rays @ rotation.T).ravel()

@@ -1,6 +1,7 @@
 """A batch of rate flies: which lanes of which blocks run, and on which threads."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,9 +20,17 @@ if TYPE_CHECKING:
 TRACE_RANGES = {"saturating_relu": (0.0, 1.0), "tanh": (-1.0, 1.0)}
 
 
-@functools.lru_cache(maxsize=2)
-def _settled(edges: Edges, cells: bytes, dtype: np.dtype, tanh: bool) -> np.ndarray:
-    return rnn_kernel.settled(edges, np.frombuffer(cells, dtype).copy(), tanh)
+def _shared(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Brains that are alike share what `build` made last. Flat arrays count by their contents."""
+
+    @functools.lru_cache(maxsize=2)
+    def cached(*keys: Any) -> Any:
+        return build(*(np.frombuffer(*key).copy() if isinstance(key, tuple) else key for key in keys))
+
+    return lambda *given: cached(*((one.tobytes(), one.dtype) if isinstance(one, np.ndarray) else one for one in given))
+
+
+_settled, _cone = _shared(rnn_kernel.settled), _shared(Cone)
 
 
 @functools.lru_cache(maxsize=16)
@@ -86,7 +95,8 @@ class RNNBrain(Brain):
     def _step(self, flies: np.ndarray, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
         if self._input_gain is not None:
             currents = currents * self._input_gain
-        if updates == self.lifetime <= MOST_UPDATES and (self._resting[flies] > self._owed[flies]).all():
+        brief = updates == self.lifetime and updates <= MOST_UPDATES
+        if brief and self._resting[flies].all() and not self._owed[flies].any():
             self._owed[flies], self._owed_currents[flies] = updates, currents
             self._respond(currents, updates, traces)
         else:
@@ -95,7 +105,7 @@ class RNNBrain(Brain):
 
     def _respond(self, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
         if updates not in self._cones:
-            self._cones[updates] = Cone(self._edges, self._cells, self._tanh, self._rest, self._readout_slots, updates)
+            self._cones[updates] = _cone(self._edges, self._cells, self._tanh, self._rest, self._readout_slots, updates)
         cone, rows, width = self._cones[updates], np.arange(len(currents)), WIDTHS[-1]
         for_each(lambda job: cone.respond(currents, rows[job * width :][:width], traces), -(-len(rows) // width))
 
@@ -123,19 +133,24 @@ class RNNBrain(Brain):
 
         def run(job: int) -> None:
             block, rows, lanes = jobs[job]
-            self._wake(block, lanes)
-            resting = self._resting_in(block)
-            idle = np.count_nonzero(resting)
-            # A resting fly's lane may be overwritten. Only a long run of a few lanes pays for moving them out.
-            if len(rows) + idle == len(resting) and not (idle and updates > 2 and width_for(len(rows)) < self._width):
+            resting, width = self._resting_in(block), width_for(len(rows))
+            waking = np.count_nonzero(resting[lanes])
+            idle = np.count_nonzero(resting) - waking
+            # An idle fly's lane may be overwritten. Only a long run of a few lanes pays for moving them out.
+            if len(rows) + idle == len(resting) and not (idle and updates > 2 and width < self._width):
+                if waking:
+                    self._wake(block, lanes)
                 self._blocks[block] = advance(self._blocks[block], lanes, rows)
                 return
-            # The others must wait, so these flies run in a narrower block of their own.
-            few = spares.borrow(self._edges.size, width_for(len(rows)))
-            first = np.arange(len(rows))
-            copy_lanes(self._blocks[block], lanes, few, first)
+            few, first = spares.borrow(self._edges.size, width), np.arange(len(rows))
+            if waking:
+                fill_lanes(self._rest, few, (0,) * width)
+            if waking < len(rows):
+                awake = ~resting[lanes]
+                copy_lanes(self._blocks[block], lanes[awake], few, first[awake])
             few = advance(few, first, rows)
             copy_lanes(few, first, self._blocks[block], lanes)
+            resting[lanes] = False
             spares.give_back(few)
 
         for_each(run, len(jobs))
@@ -163,7 +178,7 @@ class RNNBrain(Brain):
             self._wake(block, np.flatnonzero(self._resting_in(block)))  # into the rest that held when they were reset
         self._cells = self._edges.cells(self._bias, self._leak, self.inputs, self._silenced)
         # A lesion moves the resting state, whereas a stimulus, like any input, starts from it.
-        self._rest = _settled(self._edges, self._cells.tobytes(), self._cells.dtype, self._tanh)
+        self._rest = _settled(self._edges, self._cells, self._tanh)
         self._cells["bias"][self._edges.slot] += self._stimulus
         for rates in self._blocks:
             rates[self._edges.slot[self._silenced]] = 0

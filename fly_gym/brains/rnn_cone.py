@@ -43,7 +43,7 @@ class Cone(SharedTables):
         for chosen in _members(matrix, cells["input"] > 0, readout_slots, updates):
             rows = np.flatnonzero(chosen)
             own = Edges(matrix[rows], np.arange(len(rows)), np.arange(edges.size))
-            senders = np.setdiff1d(own.edges["other"], rows)
+            senders = np.flatnonzero((np.bincount(own.edges["other"], minlength=edges.size) > 0) & ~chosen)
             held = np.append(np.zeros(own.size, np.intp), senders)
             held[own.slot] = rows
             place = np.zeros(edges.size, np.uint32)

@@ -14,6 +14,7 @@ import numpy as np
 from numba import njit
 
 from fly_gym.senses.ray_casting import BOX, CYLINDER, LANES, PLANE, cast_tile, place, shapes_of, tiled
+from fly_gym.threads import for_each
 
 _VISIBLE_GROUPS = 3  # as in MuJoCo's viewer
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)
@@ -79,11 +80,15 @@ class Camera:
         colours[inherits] = model.mat_rgba[model.geom_matid[inherits]]
         self._surfaces["colour"][:-1] = colours[:, :3]
 
-    def look(self, data: mujoco.MjData, position: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-        """uint8 RGB for each ray. `rotation` (3, 3) takes the camera's frame to the world's."""
+    def look(self, data: mujoco.MjData, position: np.ndarray, rotation: np.ndarray, parts: int = 1) -> np.ndarray:
+        """uint8 RGB for each ray. `rotation` (3, 3) takes the camera's frame to the world's.
+
+        Threads share out a large picture's `parts`.
+        """
         picture = np.zeros(self.shape, np.uint8)
         scene = (self._shapes, self._surfaces, self._texels, self._spread_rad, self._ambient, self._lights)
-        _look(*self._tiles, *scene, data.geom_xpos, data.geom_xmat, position, rotation, picture.reshape(-1, 3))
+        view = (data.geom_xpos, data.geom_xmat, position, rotation, picture.reshape(-1, 3))
+        for_each(functools.partial(_look, *self._tiles, *scene, *view, parts), parts)
         return picture
 
 
@@ -188,11 +193,14 @@ def _look(
     position: np.ndarray,
     rotation: np.ndarray,
     picture: np.ndarray,
+    parts: int,
+    part: int,
 ) -> None:
+    shapes = shapes.copy()
     place(shapes, centres, frames, position, rotation)
     flat = [_lit(surfaces[shape.geom], frames[shape.geom], (0.0, 0.0, 1.0), ambient, lights) for shape in shapes]
     hits = np.empty((5, LANES), np.float32)
-    for tile in range(len(members)):
+    for tile in range(part * len(members) // parts, (part + 1) * len(members) // parts):
         cast_tile(shapes, rays, cones, tile, hits)
         for lane in range(LANES):
             index = int(hits[0, lane])
@@ -220,9 +228,8 @@ def _look(
                 if texel >= 0:
                     slant = 1.0
                     if spread_rad:
-                        back = (shape.origin[0] - x) * shape.size[0] * normal[0] + (shape.origin[1] - y) * shape.size[
-                            1
-                        ] * normal[1]
+                        back = (shape.origin[0] - x) * shape.size[0] * normal[0]
+                        back += (shape.origin[1] - y) * shape.size[1] * normal[1]
                         slant = max((back + (shape.origin[2] - z) * shape.size[2] * normal[2]) / distance, 1e-3)
                     u, v = x * shape.size[0], y * shape.size[1]
                     if shape.kind == CYLINDER and not normal[2]:

@@ -8,6 +8,7 @@ import numpy as np
 from fly_gym.senses.camera import Camera, pinhole
 
 _SHAPE = (360, 480)
+_PARTS = 16
 _FIELD_RAD = math.radians(65)
 _INSET_SHARE, _INSET_MARGIN = 4 / 15, 6
 
@@ -22,7 +23,7 @@ class ChaseView:
         """`eyes` holds the two eyes' pictures side by side. Each is inset in a top corner."""
         cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
         heading = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-        frame = self.camera.look(data, position + heading @ self._offset, heading)
+        frame = self.camera.look(data, position + heading @ self._offset, heading, _PARTS)
         height = round(_INSET_SHARE * len(frame))
         width = min(height * eyes.shape[1] // 2 // eyes.shape[0], frame.shape[1] // 3)
         rows, columns = (np.arange(size) / size for size in (height, width))
