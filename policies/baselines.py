@@ -9,6 +9,7 @@ from torch import nn
 
 from fly_gym.names import choose
 from policies.scaling import ScalingLayer
+from policies.wide_gru import WideGRU
 from policies.windows import Windows
 
 NAMED_CNNS = {"mobilenet": "mobilenet_v3_large", "efficientnet": "efficientnet_b0"}
@@ -57,7 +58,7 @@ class GRUBody(nn.Module):
         super().__init__()
         self.size = self.state_size = units
         self.scaling, self._reach = ScalingLayer(features, components), reach
-        self.gru = nn.GRU(self.scaling.size, units)
+        self.gru = WideGRU(self.scaling.size, units)
 
     def calibrate(self, samples: torch.Tensor) -> None:
         self.scaling.calibrate(samples, self._reach)

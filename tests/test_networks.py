@@ -17,6 +17,7 @@ from policies import Baseline, DAgger, Plastic, Training, Windows
 from policies.baselines import NAMED_CNNS
 from policies.dagger import Lesson
 from policies.imitation import Memory, draw
+from policies.wide_gru import WideGRU
 from policies.windows import History
 
 TINY = Training(
@@ -201,3 +202,20 @@ def test_a_window_never_mixes_two_episodes(capacity):
             assert len(used[:, 0].unique()) <= 1
             assert (used[:, 1].diff() == 1).all()
             assert torch.equal(batch.targets[:, k].float(), batch.frames[:, k, 1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_wide_gru_has_torchs_outputs_and_gradients(seed):
+    steps, batch, inputs, units = np.random.default_rng(seed).integers(1, 9, 4).tolist()
+    torch.manual_seed(seed)
+    ours, plain = WideGRU(inputs, units).double(), torch.nn.GRU(inputs, units).double()
+    plain.load_state_dict(ours.state_dict())
+    given = [
+        torch.randn(shape, dtype=float, requires_grad=True) for shape in ((steps, batch, inputs), (1, batch, units))
+    ]
+    found = []
+    for module in (ours, plain):
+        outputs, last = module(*given)
+        loss = outputs.square().sum() + last.sin().sum()
+        found.append([outputs, last, *torch.autograd.grad(loss, [*given, *module.parameters()])])
+    torch.testing.assert_close(*found)

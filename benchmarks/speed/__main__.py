@@ -16,7 +16,7 @@ from fly_gym.terminal import terminal_table
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(brains.lif, brains.rnn, brains.threads, learning.gradient),
+        *(brains.lif, brains.rnn, brains.threads, learning.gradient, learning.gru),
         *(drone.drone, worlds.nav, worlds.scrabble, worlds.rendering),
         *(environments.environments, environments.batches, environments.overhead, learning.training),
         *(loading.start_up, loading.rewiring, loading.converting, memory.memory),

@@ -15,9 +15,11 @@ from fly_gym import Connectome
 from fly_gym.threads import thread_limit
 from policies import trainable
 from policies.decoder import torch_threads
+from policies.wide_gru import WideGRU
 
 _STEPS, _UPDATES = 3, 4
 _FRAMES = {"pong": 10_000, "drone": 4096, "nav": 8192, "scrabble": 640}
+_GRU_INPUTS, _GRU_UNITS = 192, 820
 _WHOLE_PPO_RUN = 60_000
 
 
@@ -51,6 +53,20 @@ def gradient(graph: Connectome) -> Iterator[Row]:
         fast, sampled, slow = race(lambda: run(ours), lambda: run(plain), gathered)
     yield versus(f"{circuit.n_neurons:,} neurons", fast, "torch CSR, gathered gradient", slow)
     yield versus(f"{circuit.n_neurons:,} neurons", fast, "torch CSR, sampled_addmm", sampled)
+
+
+def gru(graph: Connectome) -> Iterator[Row]:
+    """Forward and backward through 12 frames at batch 16, with the units that match a whole brain, on one thread."""
+    frames, state = torch.rand(12, 16, _GRU_INPUTS), torch.zeros(1, 16, _GRU_UNITS)
+
+    def run(module: torch.nn.GRU) -> None:
+        module.zero_grad()
+        module(frames, state)[0].square().sum().backward()
+
+    ours, plain = (kind(_GRU_INPUTS, _GRU_UNITS) for kind in (WideGRU, torch.nn.GRU))
+    with torch_threads(1):
+        seconds = race(lambda: run(ours), lambda: run(plain))
+    yield versus(f"{_GRU_UNITS} units", seconds[0], "torch.nn.GRU", seconds[1])
 
 
 def training(graph: Connectome) -> Iterator[Row]:
