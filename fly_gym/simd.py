@@ -87,6 +87,19 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def count_into(typing: Any, array: Any, index: Any, first: Any, like: Any) -> Any:
+    """Write `first`, `first + 1` and so on, from the `index`-th element of an array of integers."""
+    vector = Vector(like.count, array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        firsts = _as_vector(context, builder, args[2], first, vector)
+        address = builder.bitcast(_address(context, builder, signature.args, args), firsts.type.as_pointer())
+        builder.store(builder.add(firsts, ir.Constant(firsts.type, list(range(vector.count)))), address, align=1)
+
+    return types.void(array, index, first, like), emit
+
+
+@intrinsic
 def spread(typing: Any, value: Any, like: Any) -> Any:
     """A vector with this float in every lane."""
     vector = Vector(like.count, value)

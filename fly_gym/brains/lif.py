@@ -27,6 +27,9 @@ _WING_POWER = ("DLMn*", "DVMn*")  # in flight they fire all the time
 _NOISE_DEVIATIONS = 8
 _BLOCK = 64  # cells tested against the threshold at once
 _LIKE_BLOCK = (0,) * _BLOCK
+_CHUNK = 8  # edges delivered without a branch between them
+_RUN = 32  # a cell's chunks listed at once, and how far ahead of their use they are fetched
+_LIKE_RUN = (0,) * _RUN
 _FLOOR = 1e-30  # where an idle voltage settles, clear of the denormal numbers that some processors crawl through
 _CELL = np.dtype([("noise", "f4"), ("noise_tick", "u4"), ("trace", "f4"), ("spike_tick", "u4")])
 _FLY = np.dtype([("key", "u8"), ("tick", "u8"), ("spiking", "u8"), ("refractory", "u8"), ("spike_count", "u8")])
@@ -214,16 +217,22 @@ class LIFBrain(Brain):
 def _pack(
     indptr: np.ndarray, post: np.ndarray, synapses: np.ndarray, signs: np.ndarray, cell: np.ndarray, slot: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Edges as `target << 8 | signed synapses`. One of more than 127 synapses becomes several."""
-    start = np.zeros(len(cell) + 1, np.uint64)
-    packed = np.empty(((synapses + 126) // 127).sum(), np.uint32)
+    """Edges as `target << 8 | signed synapses`, and each cell's first chunk of them.
+
+    An edge of more than 127 synapses becomes several, and edges of no synapses fill a cell's last chunk.
+    """
+    start = np.zeros(len(cell) + 1, np.uint32)
+    packed = np.empty(((synapses + 126) // 127).sum() + _CHUNK * len(cell), np.uint32)
     size = 0
     for place, pre in enumerate(cell):
         for edge in range(indptr[pre], indptr[pre + 1] if signs[pre] else 0):
             for left in range(synapses[edge], 0, -127):
                 packed[size] = (slot[post[edge]] << 8) | ((signs[pre] * min(left, 127)) & 255)
                 size += 1
-        start[place + 1] = size
+        while size % _CHUNK:
+            packed[size] = (size % _BLOCK) << 8
+            size += 1
+        start[place + 1] = size // _CHUNK
     return start, packed[:size]
 
 
@@ -239,14 +248,33 @@ def _read_traces(cells: np.ndarray, now: np.uint32, decay: np.ndarray, slots: np
 
 
 @njit(cache=True, nogil=True)
-def _deliver(start: np.ndarray, packed: np.ndarray, weight: np.ndarray, spiking: np.ndarray, v: np.ndarray) -> None:
-    last = len(spiking) - 1
+def _deliver(
+    start: np.ndarray, packed: np.ndarray, weight: np.ndarray, spiking: np.ndarray, v: np.ndarray, chunks: np.ndarray
+) -> None:
+    """The spikes' chunks are listed first, because a loop over each cell's edges would end unpredictably."""
+    count, room, last = np.uint64(0), np.uint64(len(chunks) - 2 * _RUN), len(spiking) - 1
     for i, pre in enumerate(spiking):
-        simd.prefetch(start, spiking[min(i + 12, last)])
-        ahead = start[spiking[min(i + 4, last)]]
-        for line in range(6):
-            simd.prefetch(packed, ahead + np.uint64(16 * line))
-        for edge in packed[start[pre] : start[pre + np.uint32(1)]]:
+        simd.prefetch(start, spiking[min(i + 16, last)])
+        first, stop = np.uint64(start[pre]), np.uint64(start[pre + np.uint32(1)])
+        while True:
+            simd.count_into(chunks, count, first, _LIKE_RUN)
+            count += min(stop - first, np.uint64(_RUN))
+            first += np.uint64(_RUN)
+            if count > room:
+                _add_chunks(packed, weight, chunks, count, v)
+                count = np.uint64(0)
+            if first >= stop:
+                break
+    _add_chunks(packed, weight, chunks, count, v)
+
+
+@njit(cache=True, nogil=True)
+def _add_chunks(packed: np.ndarray, weight: np.ndarray, chunks: np.ndarray, count: np.uint64, v: np.ndarray) -> None:
+    for i in range(count):
+        simd.prefetch(packed, chunks[i + np.uint64(_RUN)] * np.uint64(_CHUNK))
+        first = chunks[i] * np.uint64(_CHUNK)
+        for k in range(_CHUNK):
+            edge = packed[first + np.uint64(k)]
             v[edge >> np.uint32(8)] += weight[edge & np.uint32(255)]
 
 
@@ -258,10 +286,13 @@ def _leak(v: np.ndarray, decay: np.float32, bias: np.float32, near: np.float32, 
         voltages = simd.load(v, block, _LIKE_BLOCK)
         bits = simd.at_least(voltages, near)
         simd.store(v, block, simd.multiply_add(voltages, decay, bias))
-        while bits:
-            found[count] = np.uint64(block * _BLOCK) + simd.lowest_bit(bits)
-            bits &= bits - np.uint64(1)
-            count += np.uint64(1)
+        while True:
+            for _ in range(4):  # whether or not there are so many, which spares most blocks an unpredictable branch
+                found[count] = np.uint64(block * _BLOCK) + simd.lowest_bit(bits)
+                count += np.uint64(bits != 0)
+                bits &= bits - np.uint64(1)
+            if not bits:
+                break
     return count
 
 
@@ -297,7 +328,7 @@ def _run(
     for _ in range(ticks):
         fly.tick += np.uint64(1)
         now = np.uint32(fly.tick)
-        _deliver(start, packed, weight, spiking[: fly.spiking], v)
+        _deliver(start, packed, weight, spiking[: fly.spiking], v, found)
         for i, slot in enumerate(input_slots):
             v[slot] += currents[i]
         for i, slot in enumerate(tonic_slots):
