@@ -13,7 +13,7 @@ models = pytest.mark.parametrize("model", [LIF(), LIF(refractory_ticks=2), RNN()
 
 
 @models
-@pytest.mark.parametrize(("flies", "threads"), [(3, 1), (5, 2), (16, 2), (21, 1), (37, 3)])
+@pytest.mark.parametrize(("flies", "threads"), [(3, 1), (5, 2), (16, 2), (21, 1), (37, 3), (50, 1)])
 def test_a_fly_is_the_same_alone_as_in_any_batch_stepped_and_reset_by_mask(model, flies, threads):
     graph, rng = random_circuit(flies), np.random.default_rng(flies)
     with thread_limit(threads):

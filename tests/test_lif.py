@@ -52,6 +52,15 @@ def test_spike_for_spike_without_noise(seed):
     np.testing.assert_allclose(traces, expected_traces, atol=1e-5)
 
 
+@pytest.mark.parametrize("synapses", [1, 130, 3000])
+def test_cells_with_very_many_edges_reach_every_target_once(synapses):
+    pre, post = np.nonzero(np.triu(np.ones((300, 300)), 1))  # every number of targets from 0 to 299
+    graph, rng = circuit([1, -1, 1] * 100, pre, post, np.full(len(pre), synapses)), np.random.default_rng(0)
+    model = LIF(gain=0.011 / synapses, noise=0)
+    currents = rng.uniform(-0.2, 0.7, (20, 1, 300)).astype(np.float32)
+    np.testing.assert_array_equal(simulate(graph, model, currents)[0], reference(graph, model, currents)[0])
+
+
 @pytest.mark.parametrize("refractory_ticks", [0, 2])
 def test_against_brian2(refractory_ticks):
     record = json.loads((Path(__file__).parent / "data" / "brian2_spikes.json").read_text())

@@ -113,8 +113,8 @@ def _against_libraries(graph: Connectome, flies: int) -> Row:
 
     name, peer = ("scipy", with_scipy) if flies == 1 else ("torch CSR", with_torch)
     ours, theirs = race(lambda: brain.step(currents), peer)
-    # Each edge is read for each block of 16 flies and fetches a rate for each fly. Each rate is read and written.
-    moved = weights.nnz * (8 * -(-flies // 16) + 4 * flies) + 8 * graph.n_neurons * flies
+    # Each edge is read once and fetches a rate for each fly. Each rate is read and written.
+    moved = weights.nnz * (8 + 4 * flies) + 8 * graph.n_neurons * flies
     row = versus(f"RNN update, {graph.name}, {graph.n_neurons:,} neurons, batch {flies}", ours, name, theirs)
     return row._replace(note=against_bandwidth(moved, ours))
 

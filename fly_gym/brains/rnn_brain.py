@@ -10,7 +10,7 @@ from fly_gym import simd
 from fly_gym.brains import rnn_kernel
 from fly_gym.brains.brain import Brain
 from fly_gym.brains.rnn_cone import MOST_UPDATES, Cone
-from fly_gym.brains.rnn_kernel import WIDTHS, Edges, Spares, copy_lanes, fill_lanes, width_for
+from fly_gym.brains.rnn_kernel import LINE, Edges, Spares, copy_lanes, fill_lanes, width_for
 from fly_gym.connectome import Connectome, Selector
 from fly_gym.threads import for_each, get_threads
 
@@ -106,8 +106,8 @@ class RNNBrain(Brain):
     def _respond(self, currents: np.ndarray, updates: int, traces: np.ndarray) -> None:
         if updates not in self._cones:
             self._cones[updates] = _cone(self._edges, self._cells, self._tanh, self._rest, self._readout_slots, updates)
-        cone, rows, width = self._cones[updates], np.arange(len(currents)), WIDTHS[-1]
-        for_each(lambda job: cone.respond(currents, rows[job * width :][:width], traces), -(-len(rows) // width))
+        cone, rows = self._cones[updates], np.arange(len(currents))
+        for_each(lambda job: cone.respond(currents, rows[job * LINE :][:LINE], traces), -(-len(rows) // LINE))
 
     def _catch_up(self) -> None:
         while np.count_nonzero(self._owed):

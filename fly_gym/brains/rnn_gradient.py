@@ -16,7 +16,7 @@ from fly_gym import simd
 from fly_gym.brains import rnn_kernel
 from fly_gym.brains.brain import SharedTables, memory_order
 from fly_gym.brains.rnn import RNN
-from fly_gym.brains.rnn_kernel import GROUP, LOOK_AHEAD, Edges, Spares, width_for
+from fly_gym.brains.rnn_kernel import GROUP, LINE, LOOK_AHEAD, Edges, Spares, width_for
 from fly_gym.connectome import Connectome
 from fly_gym.threads import for_each, get_threads
 
@@ -69,7 +69,7 @@ class Tape:
     ) -> None:
         self._layout, self._weights, self._updates, self._inputs_shape = layout, weights, updates, currents.shape
         self._cells = layout.incoming.cells(bias, leak, layout.inputs)
-        self._width = width = width_for(len(state), get_threads())
+        self._width = width = min(width_for(len(state), get_threads()), LINE)
         self._blocks = [slice(first, min(first + width, len(state))) for first in range(0, len(state), width)]
         self.traces = np.empty((*currents.shape[:2], len(layout.readout_slots)), weights.dtype)
         self.state = np.empty(state.shape, weights.dtype)

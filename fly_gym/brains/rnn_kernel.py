@@ -2,7 +2,7 @@
 
     h <- (1 - leak) * h + leak * f(W h + bias + input)
 
-It holds up to sixteen flies side by side, so that one edge serves them all with one multiply-add, and takes four cells
+It holds up to 32 flies side by side, so that one edge serves them all with one multiply-add, and takes four cells
 at a time, so that their sums do not wait on one another. A block of rates is (slots, flies side by side).
 """
 
@@ -20,7 +20,8 @@ from fly_gym.brains.brain import SharedTables
 from fly_gym.threads import for_each
 
 SETTLE_UPDATES = 100
-WIDTHS = (1, 4, 8, 16)  # flies side by side
+LINE = 16  # flies whose rates fill a cache line
+WIDTHS = (1, 4, 8, LINE, 2 * LINE)  # flies side by side
 GROUP = 4  # cells at a time
 LOOK_AHEAD = 96  # edges between fetching a rate and using it
 _WINDOW = 1024  # cells are sorted by degree within windows this long, so that a group's cells finish together
@@ -90,7 +91,9 @@ class Edges(SharedTables):
 
 
 def width_for(flies: int, threads: int = 1) -> int:
-    return next((width for width in WIDTHS if width * threads >= flies), WIDTHS[-1])
+    """The narrowest block that holds a thread's flies. If they need several, the widest that wastes no whole line."""
+    each = -(-flies // threads)
+    return next((width for width in WIDTHS if width >= each), LINE if -(-each // LINE) % 2 else 2 * LINE)
 
 
 class Spares:
@@ -207,6 +210,7 @@ def _updates(
     like: tuple[int, ...],
 ) -> None:
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    lines = (len(like) + LINE // 2) // LINE  # of each sender to fetch ahead; a narrow block stays in the cache
     for _ in range(updates):
         for group in range(np.uint64(first_group), np.uint64(stop_group)):
             row = group * np.uint64(GROUP)
@@ -218,9 +222,10 @@ def _updates(
             at, stop = start[group], start[group + one]
             while at < stop:
                 simd.prefetch(edges, at + np.uint64(256))
-                if len(like) >= 8:
+                for line in range(lines):
                     for k in range(GROUP):
-                        simd.prefetch(old, edges[at + np.uint64(LOOK_AHEAD - GROUP + k)].other * np.uint64(len(like)))
+                        sender = edges[at + np.uint64(LOOK_AHEAD // lines - GROUP + k)].other
+                        simd.prefetch(old, sender * np.uint64(len(like)) + np.uint64(line * LINE))
                 sum_a = simd.multiply_add(simd.load(old, edges[at].other, like), edges[at].weight, sum_a)
                 sum_b = simd.multiply_add(simd.load(old, edges[at + one].other, like), edges[at + one].weight, sum_b)
                 sum_c = simd.multiply_add(simd.load(old, edges[at + two].other, like), edges[at + two].weight, sum_c)
