@@ -56,7 +56,7 @@ def checked_action(space: gymnasium.Space, action: Any) -> Any:
         array = np.asarray(action)
         if array.shape != space.shape or array.dtype.kind not in "iuf":
             raise ValueError(f"The action {action!r} has the shape {array.shape}. Give numbers of shape {space.shape}.")
-        if not np.isfinite(array).all():
+        if np.count_nonzero(np.isfinite(array)) < array.size:
             raise ValueError(f"The action {array} is NaN or infinite. Check the policy, which may have diverged.")
         return array
     return action

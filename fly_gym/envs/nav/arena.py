@@ -103,7 +103,7 @@ class Arena:
     def drive(self, speed: float, heading: float) -> None:
         """One step. Both run from -1 to 1, and a positive heading error turns left."""
         data, spin, turn = self.data, FULL_SPEED / WHEEL_RADIUS_M, 0.5 * heading * FULL_HEADING_RAD
-        data.ctrl = (speed - turn) * spin, (speed + turn) * spin
+        data.ctrl[0], data.ctrl[1] = (speed - turn) * spin, (speed + turn) * spin
         x, y, yaw = self.pose
         self.touch = [False, False]
         # Near an obstacle it goes one physics step at a time, or a short bump would go unfelt.

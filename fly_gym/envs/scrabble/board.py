@@ -99,10 +99,10 @@ class Board:
             stop, word = stop + 1, word + "."
         if not 1 <= len(word.replace(".", "")) <= RACK_SIZE:
             raise IllegalMoveError(f"{play} must place 1 to {RACK_SIZE} new tiles.")
-        if not squares.any():
+        if not np.count_nonzero(squares):
             if not (line == self.size // 2 and start <= line < stop and len(word) > 1):
                 raise IllegalMoveError("The first word must cover the centre square and have at least two letters.")
-        elif not squares[max(line - 1, 0) : line + 2, start:stop].any():
+        elif not np.count_nonzero(squares[max(line - 1, 0) : line + 2, start:stop]):
             raise IllegalMoveError(f"{play} touches no tile on the board.")
         return Play(start, line, True, word) if play.down else Play(line, start, False, word)
 
@@ -115,14 +115,14 @@ class Board:
 
     def words(self, play: Play) -> list[str]:
         """Every word of two letters or more that a `checked` play makes, in upper case."""
-        after = self.squares.copy()
-        new = [square for square, letter in play.squares() if letter != "."]
-        after[tuple(zip(*new, strict=True))] = tiles.codes(play.word.replace(".", ""))
-        found = []
-        for (row, column), down in [(new[0], play.down), *((square, not play.down) for square in new)]:
-            text, at = (tiles.spelled(after[:, column]), row) if down else (tiles.spelled(after[row]), column)
-            found.append(text[:at].rpartition("?")[2] + text[at:].partition("?")[0])
-        return [word.upper() for word in found if len(word) > 1]
+        line, start = (play.column, play.row) if play.down else (play.row, play.column)
+        text, main, crossing = tiles.spelled(self.squares.T if play.down else self.squares), "", []
+        for at, letter in enumerate(play.word, start):
+            across = text[at :: self.size]
+            main += across[line] if letter == "." else letter
+            if letter != ".":
+                crossing.append(across[:line].rpartition("?")[2] + letter + across[line + 1 :].partition("?")[0])
+        return [word.upper() for word in (main, *crossing) if len(word) > 1]
 
     def place(self, play: Play) -> None:
         for square, letter in play.squares():

@@ -5,9 +5,10 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numba import njit
 
 from fly_gym.connectome import Connectome
-from fly_gym.envs.scrabble.tiles import CONSONANTS, COUNTS, RACK_SIZE, VALUES, VOWELS
+from fly_gym.envs.scrabble.tiles import COUNTS, VALUES, balance
 from fly_gym.senses.encoder import Pathway
 from fly_gym.senses.random_projection import sparse_mixture
 
@@ -15,7 +16,8 @@ _FULL_SCORE, _LATE_BAG, _LIMIT = 40, 14, 8.0
 _PAIRS = COUNTS > 1
 _TURN_FEATURES = 6
 _TURN_COPIES = 4  # these matter in every move, so more cells carry them
-_FEATURES = _TURN_FEATURES + 27 + _PAIRS.sum() + 2 * 5
+_BALANCE_STEPS = 5
+_FEATURES = _TURN_FEATURES + 27 + _PAIRS.sum() + 2 * _BALANCE_STEPS
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,29 @@ class Candidates:
 
 
 def _sense(senses: dict[str, np.ndarray], memory: None) -> tuple[np.ndarray, None]:
-    leaves, listed, bag = senses["leaves"].astype(np.int64), senses["listed"], senses["bag"][0]
-    scores, kept = senses["scores"] / _FULL_SCORE, leaves.sum(axis=1)
-    turn = [
-        np.ones(len(listed)),
-        np.log1p(scores),
-        (scores - scores.max() + 1).clip(0),  # against the best on offer, which keeps close calls apart at any score
-        np.full(len(listed), max(1 - bag / _LATE_BAG, 0)),
-        (bag == 0) * (leaves @ VALUES[:27]) / 10,
-        (bag == 0) * (kept > 0),
-    ]
-    balance = [(leaves @ kind)[:, None] > np.arange(RACK_SIZE - 2) for kind in (VOWELS, CONSONANTS)]
-    tiles = np.column_stack([leaves > 0, (leaves[:, _PAIRS] - 1).clip(0, 2), *balance]) * (bag > 0)
-    return np.minimum(np.column_stack([*turn, tiles]) * listed[:, None], _LIMIT), None
+    scores = senses["scores"] / _FULL_SCORE
+    return _features(senses["leaves"], senses["listed"], scores, np.log1p(scores), senses["bag"][0]), None
+
+
+@njit(cache=True, nogil=True)
+def _features(
+    leaves: np.ndarray, listed: np.ndarray, scores: np.ndarray, logarithms: np.ndarray, bag: np.float32
+) -> np.ndarray:
+    features, best, one = np.zeros((len(leaves), _FEATURES), np.float32), scores.max(), np.float32(1)
+    for i in np.flatnonzero(listed):
+        row, leave = features[i], leaves[i]
+        row[0], row[1] = 1, min(logarithms[i], _LIMIT)
+        row[2] = max(scores[i] - best + one, 0)  # against the best on offer, which keeps close calls apart at any score
+        row[3] = max(one - bag / np.float32(_LATE_BAG), 0)
+        if not bag:
+            row[4], row[5] = min((leave * VALUES[:27]).sum() / 10, _LIMIT), leave.any()
+            continue
+        at = _TURN_FEATURES + len(leave)
+        for kind, count in enumerate(leave):
+            row[_TURN_FEATURES + kind] = count > 0
+            if _PAIRS[kind]:
+                row[at], at = min(max(count - 1, 0), 2), at + 1
+        for count in balance(leave):
+            row[at : at + min(count, _BALANCE_STEPS)] = 1
+            at += _BALANCE_STEPS
+    return features

@@ -117,11 +117,12 @@ def _generate(
     size, opening = len(squares), not squares.any()
     places, playable = _rack_tables(rack)
     beginnings, onward = _beginnings(places, playable, children, letters)
+    rack_tables = (places, playable, beginnings, onward)
     found, count, stack = np.empty((2048, 6), np.int64), 0, np.empty((_STACK, 5), np.int64)
     for down in range(2):
         for row in range(size):
-            line, bonus, crossing = squares[row], premiums[row], cross_scores(squares, row)
-            allowed = _cross_checks(squares, row, crossing, children, letters)
+            line, crossing = squares[row], cross_scores(squares, row)
+            along = (line, premiums[row], crossing, _cross_checks(squares, row, crossing, children, letters))
             room = 0  # empty squares to the left that are not anchors
             for anchor in range(size):
                 after_tile = anchor > 0 and line[anchor - 1] > 0
@@ -134,42 +135,56 @@ def _generate(
                     first -= 1
                 for at in range(first, anchor):
                     fixed = children[fixed, line[at] % AS_BLANK]
-                for i in range(len(beginnings)):
-                    length = beginnings[i, 3]
-                    if length > room:
-                        break
-                    options = (letters[fixed] & playable[0] if after_tile else onward[i]) & allowed[anchor]
-                    if not options:
-                        continue
-                    state = (
-                        fixed if after_tile else beginnings[i, 0],
-                        beginnings[i, 1],
-                        beginnings[i, 2],
-                        length,
-                        anchor,
-                    )
-                    top, start = _branch(stack, 0, state, options, places, children), first - length
-                    while top:
-                        top -= 1
-                        node, used, placed, tiles, at = (
-                            stack[top, 0],
-                            stack[top, 1],
-                            stack[top, 2],
-                            stack[top, 3],
-                            stack[top, 4],
-                        )
-                        while node and at < size and line[at]:
-                            node, at = np.int64(children[node, line[at] % AS_BLANK]), at + 1
-                        # One tile that makes a word each way is listed as across.
-                        if letters[node] & 1 and not (down and tiles == 1 and crossing[anchor] >= 0):
-                            if count == len(found):
-                                found = _grown(found)
-                            points = score(line, bonus, crossing, start, placed)
-                            for column, value in enumerate((points, used, down, row, start, placed)):
-                                found[count, column] = value
-                            count += 1
-                        options = letters[node] & playable[used] & allowed[at]
-                        top = _branch(stack, top, (node, used, placed, tiles, at), options, places, children)
-                room = 0
+                place = (down, row, first, anchor, room, fixed)
+                before, count, room = count, -1, 0
+                while count < 0:
+                    count = _extend(place, along, rack_tables, children, letters, stack, found, before)
+                    if count < 0:
+                        found = _grown(found)
         squares, premiums = squares.T.copy(), premiums.transpose(1, 0, 2).copy()
     return found[:count]
+
+
+@njit(cache=True, nogil=True)
+def _extend(
+    place: tuple[int, ...],
+    along: tuple[np.ndarray, ...],
+    rack_tables: tuple[np.ndarray, ...],
+    children: np.ndarray,
+    letters: np.ndarray,
+    stack: np.ndarray,
+    found: np.ndarray,
+    count: int,
+) -> int:
+    """Add one anchor's placements to `found`. Returns the new count, or -1 if they do not fit.
+
+    Growing the table in here would make numba count references in every loop.
+    """
+    down, row, first, anchor, room, fixed = place
+    line, bonus, crossing, allowed = along
+    places, playable, beginnings, onward = rack_tables
+    for i in range(len(beginnings)):
+        length = beginnings[i, 3]
+        if length > room:
+            break
+        options = (letters[fixed] & playable[0] if first < anchor else onward[i]) & allowed[anchor]
+        if not options:
+            continue
+        state = (fixed if first < anchor else beginnings[i, 0], beginnings[i, 1], beginnings[i, 2], length, anchor)
+        top, start = _branch(stack, 0, state, options, places, children), first - length
+        while top:
+            top -= 1
+            node, used, placed, tiles, at = stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3], stack[top, 4]
+            while node and at < len(line) and line[at]:
+                node, at = np.int64(children[node, line[at] % AS_BLANK]), at + 1
+            # One tile that makes a word each way is listed as across.
+            if letters[node] & 1 and not (down and tiles == 1 and crossing[anchor] >= 0):
+                if count == len(found):
+                    return -1
+                points = score(line, bonus, crossing, start, placed)
+                for column, value in enumerate((points, used, down, row, start, placed)):
+                    found[count, column] = value
+                count += 1
+            options = letters[node] & playable[used] & allowed[at]
+            top = _branch(stack, top, (node, used, placed, tiles, at), options, places, children)
+    return count

@@ -30,7 +30,7 @@ def learn(lexicon: Lexicon, games: tuple[int, ...] = (1000, 1500, 5000)) -> np.n
         now = np.column_stack([leave_terms(kept), np.ones(len(kept))])  # the last weight is the average turn
         later = np.column_stack([leave_terms(kept_next), np.zeros(len(kept))])
         weights = np.linalg.solve(now.T @ (now - later) + _RIDGE * np.eye(now.shape[1]), now.T @ scores)[:-1]
-        weights[-sum("vowels" in term for term in LEAVE_TERMS) :] -= leave_terms(np.zeros((1, 27))) @ weights
+        weights[-sum("vowels" in term for term in LEAVE_TERMS) :] -= leave_terms(np.zeros_like(kept[:1])) @ weights
     return weights
 
 

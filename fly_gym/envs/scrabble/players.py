@@ -6,14 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from numba import njit
 
 from fly_gym.envs.scrabble.choices import Choices
 from fly_gym.envs.scrabble.game import Game
 from fly_gym.envs.scrabble.lexicon import Lexicon
-from fly_gym.envs.scrabble.tiles import CONSONANTS, KINDS, RACK_SIZE, VALUES, VOWELS
+from fly_gym.envs.scrabble.tiles import KINDS, RACK_SIZE, VALUES, balance
 
 WEIGHTS_FILE = Path(__file__).parent / "data" / "leave_weights.json"
-_BALANCES = [(vowels, rest) for vowels in range(RACK_SIZE + 1) for rest in range(RACK_SIZE + 1 - vowels)]
+_BALANCES = tuple((vowels, rest) for vowels in range(RACK_SIZE + 1) for rest in range(RACK_SIZE + 1 - vowels))
 LEAVE_TERMS = (
     *KINDS,
     *(2 * kind for kind in KINDS),
@@ -21,17 +22,23 @@ LEAVE_TERMS = (
     "Q with U",
     *(f"{vowels} vowels, {rest} consonants" for vowels, rest in _BALANCES),
 )
+_FURTHER, _Q, _U = map(LEAVE_TERMS.index, ("each further copy", "Q", "U"))
 _NOT_OUT_COST = 10.0  # with an empty bag, the opponent gets another turn
 Player = Callable[[Game, Choices, np.random.Generator], int]
 """Returns a position among the choices."""
 
 
+@njit(cache=True, nogil=True)
 def leave_terms(leaves: np.ndarray) -> np.ndarray:
     """(leaves, 27) counts as (leaves, terms), in the order of `LEAVE_TERMS`."""
-    counts = leaves.astype(np.int64)
-    balance = (np.column_stack([counts @ VOWELS, counts @ CONSONANTS])[:, None] == _BALANCES).all(axis=2)
-    q_with_u = counts[:, KINDS.index("Q")] * counts[:, KINDS.index("U")] > 0
-    return np.column_stack([counts > 0, counts > 1, np.maximum(counts - 2, 0).sum(axis=1), q_with_u, balance])
+    terms = np.zeros((len(leaves), _FURTHER + 2 + len(_BALANCES)), np.int64)
+    for i, leave in enumerate(leaves):
+        for kind, count in enumerate(leave):
+            terms[i, kind], terms[i, len(leave) + kind] = count > 0, count > 1
+            terms[i, _FURTHER] += max(count - 2, 0)
+        terms[i, _FURTHER + 1] = leave[_Q] > 0 and leave[_U] > 0
+        terms[i, _FURTHER + 2 + _BALANCES.index(balance(leave))] = 1
+    return terms
 
 
 @functools.cache

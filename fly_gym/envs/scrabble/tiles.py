@@ -3,6 +3,7 @@
 import string
 
 import numpy as np
+from numba import njit
 
 RACK_SIZE = 7
 BINGO = 50
@@ -15,15 +16,16 @@ VALUES = np.zeros(2 * AS_BLANK, np.int64)
 VALUES[1:27] = 1, 3, 3, 2, 1, 4, 2, 4, 1, 8, 5, 1, 3, 1, 1, 3, 10, 1, 1, 1, 1, 4, 4, 8, 4, 10
 VOWELS = np.array([kind in "AEIOU" for kind in KINDS])
 CONSONANTS = np.array([kind not in "?AEIOU" for kind in KINDS])
+_CHARACTERS = b"?" + bytes(range(ord("A"), 128))  # by code: ASCII has both cases in the right places already
+_TO_CODE, _TO_TEXT = bytes.maketrans(_CHARACTERS, bytes(range(64))), bytes.maketrans(bytes(range(64)), _CHARACTERS)
 
 
 def codes(text: str) -> np.ndarray:
-    """ASCII has both cases in the right places already."""
-    return np.frombuffer(text.replace("?", "@").encode("ascii"), np.uint8) - np.uint8(ord("@"))
+    return np.frombuffer(bytearray(text, "ascii").translate(_TO_CODE), np.uint8)
 
 
 def spelled(tiles: np.ndarray) -> str:
-    return (tiles + ord("@")).astype(np.uint8).tobytes().decode().replace("@", "?")
+    return tiles.astype(np.uint8, copy=False).tobytes().translate(_TO_TEXT).decode()
 
 
 def from_rack(played: str) -> str:
@@ -38,6 +40,15 @@ def without(rack: str, used: str) -> str | None:
             return None
         rack = rack.replace(tile, "", 1)
     return rack
+
+
+@njit(cache=True, nogil=True)
+def balance(counts: np.ndarray) -> tuple[int, int]:
+    """The vowels and the consonants among tiles that are counted by kind."""
+    vowels, consonants = 0, 0
+    for kind, count in enumerate(counts):
+        vowels, consonants = vowels + count * VOWELS[kind], consonants + count * CONSONANTS[kind]
+    return vowels, consonants
 
 
 def worth(rack: str) -> int:
