@@ -1,5 +1,6 @@
 """The board: where tiles may go, and what they score. It knows no words."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -63,6 +64,11 @@ class Play(NamedTuple):
         return f"{self.square} {self.word}"
 
 
+@functools.lru_cache(maxsize=4)
+def _premiums(layout: tuple[str, ...]) -> np.ndarray:
+    return np.array([[choose("premium", mark, _PREMIUMS) for mark in row] for row in layout], np.int8)
+
+
 class Board:
     def __init__(self, layout: str | Sequence[str] = "standard") -> None:
         """A name in `BOARDS`, or rows of `.` (plain), `d t q` (letter x2, x3, x4) and `D T Q` (word)."""
@@ -70,7 +76,7 @@ class Board:
         self.size = size = len(self.layout)
         if size not in range(3, MAX_SIZE + 1, 2) or any(len(row) != size for row in self.layout):
             raise ValueError(f"A board is square, with an odd size from 3 to {MAX_SIZE} so that it has a centre.")
-        self.premiums = np.array([[choose("premium", mark, _PREMIUMS) for mark in row] for row in self.layout], np.int8)
+        self.premiums = _premiums(tuple(map("".join, self.layout))).copy()
         """(size, size, 2) letter and word multipliers."""
         self.squares = np.zeros((size, size), np.uint8)
         """Tile codes; 0 is empty."""

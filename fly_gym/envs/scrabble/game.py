@@ -72,16 +72,24 @@ class Game:
         if move.exchange and not self.can_exchange:
             raise IllegalMoveError(f"An exchange needs {RACK_SIZE} tiles in the bag, which has {len(self.bag)}.")
         play = move.play and self.board.checked(move.play)
-        used = tiles.from_rack(play.word) if play else move.exchange
+        move = Move(play, move.exchange)
+        self._leave(move)
+        if play and (unknown := [word for word in self.board.words(play) if word not in self.lexicon]):
+            raise IllegalMoveError(f"{unknown[0]} is not in the lexicon.")
+        return self.make_generated(move, self.board.score(play) if play else 0)
+
+    def _leave(self, move: Move) -> str:
+        used = tiles.from_rack(move.play.word) if move.play else move.exchange
         if (leave := tiles.without(self.rack, used)) is None:
             raise IllegalMoveError(f"The rack {self.rack} does not hold {used}.")
-        score = 0
-        if play:
-            if unknown := [word for word in self.board.words(play) if word not in self.lexicon]:
-                raise IllegalMoveError(f"{unknown[0]} is not in the lexicon.")
-            score = self.board.score(play)
-            self.board.place(play)
-        self._note(self.turn, self.rack, move._replace(play=play), score)
+        return leave
+
+    def make_generated(self, move: Move, score: int) -> int:
+        """As `make`, for one of this very position's choices, whose words and score need no second look."""
+        leave = self._leave(move)
+        if move.play:
+            self.board.place(move.play)
+        self._note(self.turn, self.rack, move, score)
         self.racks[self.turn] = self._refilled(leave)
         if move.exchange:  # the new tiles are drawn before the old go back
             self.bag = tiles.spelled(self._rng.permutation(tiles.codes(self.bag + move.exchange)))

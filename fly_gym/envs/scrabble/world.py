@@ -95,13 +95,14 @@ class ScrabbleWorld(World):
             choices = Choices.of(game)
             if self._opponent is players.random:  # the floor: chance among the moves that an agent would be shown
                 choices = choices[: self._rows]
-            game.make(choices.move(game, self._opponent(game, choices, self.np_random)))
+            chosen = self._opponent(game, choices, self.np_random)
+            game.make_generated(choices.move(game, chosen), int(choices.scores[chosen]))
         self.list_candidates()
 
     def list_candidates(self) -> None:
         """For the player to move. They are shuffled, since the order of their scores would give the answer away."""
-        best = Choices.of(self.game)[: self._rows] if not self.game.over else Choices.only_pass()
-        self.choices = best[self.np_random.permutation(len(best))]
+        choices = Choices.only_pass() if self.game.over else Choices.of(self.game)
+        self.choices = choices[self.np_random.permutation(min(len(choices), self._rows))]
 
     def candidate_moves(self) -> list[Move]:
         """The move that each unmasked action makes."""
