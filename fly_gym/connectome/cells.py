@@ -91,13 +91,19 @@ def _is_id(item: Any) -> bool:
     return item.isdecimal() if isinstance(item, str) else np.issubdtype(type(item), np.integer)
 
 
+def positions(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted id is among the sorted `ids`. An unknown one gets a neighbour's place."""
+    return np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
+
+
 def _with_ids(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    if (missing := wanted[~np.isin(wanted, ids)]).size:
+    found = positions(ids, wanted)
+    if (missing := wanted[ids[found] != wanted]).size:
         raise ValueError(
             f"No cell has the id {missing[0]} ({len(missing)} unknown in all). "
             "Ids change between releases: use those of this connectome, or choose cells by type."
         )
-    return np.isin(ids, wanted)
+    return np.bincount(found.ravel(), minlength=len(ids)) > 0
 
 
 def _term(labels: Mapping[str, Labels], term: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fly_gym.connectome.cells import FIELDS, Labels, Selector, select
+from fly_gym.connectome.cells import FIELDS, Labels, Selector, positions, select
 from fly_gym.digest import digest
 from fly_gym.names import choose
 
@@ -281,7 +281,7 @@ def _coded(
 
 
 def _positions(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    found = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
+    found = positions(ids, wanted)
     if (unknown := ids[found] != wanted).any():
         edge = np.argmax(unknown)
         raise ValueError(
