@@ -55,7 +55,10 @@ class Comparison:
         if self.verdict is None:
             return f"No verdict on {first} against {second}: {'; '.join(self.reasons)}."
         if self.verdict == "equivalent":
-            return f"{first} and {second} are equivalent in {heading}: they differ by less than {self.margin:g}."
+            ahead = first if self.difference > 0 else second
+            lead = f" Within that, {ahead} is ahead by {abs(self.difference):.3g} (p = {self.p:.2g})."
+            tie = f"{first} and {second} are equivalent in {heading}: they differ by less than {self.margin:g}."
+            return tie + lead if self.p < ALPHA else tie
         if self.verdict == "undecided":
             return f"It is undecided whether {first} and {second} differ in {heading}. More seeds could tell."
         return (

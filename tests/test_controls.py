@@ -57,6 +57,13 @@ def test_a_planted_effect_is_found_and_one_at_the_margin_is_seldom_called_equiva
     assert np.mean([one.verdict == "equivalent" for one in simulate(0.03, 0.008, 6)]) < 0.05
 
 
+def test_an_equivalence_does_not_hide_a_small_steady_lead():
+    scores, wobble = np.linspace(0.4, 0.6, 6), np.array([1, -1] * 3) / 1000
+    led, tied = (compare(made_up(scores, scores + lead + wobble))[0] for lead in (0.01, 0))
+    assert led.verdict == tied.verdict == "equivalent"
+    assert led.sentence("SPL") == tied.sentence("SPL") + " Within that, shuffled is ahead by 0.01 (p = 0.031)."
+
+
 @pytest.mark.parametrize("count", [1, 2, 5, 6, 9])
 def test_the_permutation_test_is_exact(count):
     differences = np.random.default_rng(count).integers(-2, 5, count) / 10  # with ties and zeros
