@@ -95,8 +95,8 @@ class CNNBody(nn.Module):
             rgb = pictures[:, [channel % pictures.shape[1] for channel in range(3)]]
             zoom = math.ceil(_SMALLEST_NAMED_SIDE / min(self._shape[1:]))
             pictures = (nn.functional.interpolate(rgb, scale_factor=zoom) - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
-        elif self._remembered:
-            pictures = torch.cat([pictures, pictures - before], dim=1)
+        elif self._remembered:  # joined with the channels last, which spares a slow transposition
+            pictures = torch.stack([*pictures.unbind(1), *(pictures - before).unbind(1)], dim=3).permute(0, 3, 1, 2)
         return self.eye(pictures.contiguous(memory_format=torch.channels_last)).flatten(1)
 
     def forward(self, frames: torch.Tensor, state: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
