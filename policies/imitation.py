@@ -1,7 +1,8 @@
 """Fitting a decoder to a teacher's labels, one frame at a time."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -46,12 +47,23 @@ class DecoderLearner:
         self.memory.add(*(column[lesson.live] for column in (scaled, lesson.targets, lesson.situations)))
         return scaled
 
+    def remember_instead(self, lessons: Iterator[Lesson]) -> None:
+        """Replace the memory with the lessons as a changed brain shows them. The scaling follows the change."""
+        assert self.decoder is not None
+        first = [next(lessons)]
+        first += itertools.islice(lessons, _MOST_NUMBERS_UNSCALED // first[0].observations.size)
+        self.decoder.scaling.follow(self._sample(first))
+        self.memory.clear()
+        for lesson in itertools.chain(first, lessons):
+            self.remember(lesson)
+
+    def _sample(self, lessons: list[Lesson]) -> np.ndarray:
+        seen = np.concatenate([lesson.observations[lesson.masks if self._rows else lesson.live] for lesson in lessons])
+        return seen[:: -(-len(seen) // _MOST_TO_FIT_SCALING)]
+
     def _begin(self) -> Decoder:
         lessons, self._waiting = self._waiting, []
-        seen = np.concatenate([lesson.observations[lesson.masks if self._rows else lesson.live] for lesson in lessons])
-        scaling = Scaling.fit(
-            seen[:: -(-len(seen) // _MOST_TO_FIT_SCALING)], self.architecture.components, self._rows, self._reach
-        )
+        scaling = Scaling.fit(self._sample(lessons), self.architecture.components, self._rows, self._reach)
         self.decoder = Decoder.untrained(scaling, self.actions, "ppo", self.architecture)
         for lesson in lessons:
             self.remember(lesson)

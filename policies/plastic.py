@@ -122,12 +122,12 @@ class PlasticLearner:
             return loss
         self._train_brain()
         self._pipeline.replace_model(self._net.brain.freeze())
-        self._inner.memory.clear()
-        everyone = range(self._pipeline.n_flies)
-        for lesson in self._history.lessons():
-            self._pipeline.rest(np.flatnonzero(lesson.starts).tolist())
-            self._inner.remember(lesson._replace(observations=self._pipeline.respond(everyone, lesson.observations)))
+        self._inner.remember_instead(map(self._replayed, self._history.lessons()))
         return self._inner.fit()
+
+    def _replayed(self, lesson: Lesson) -> Lesson:
+        self._pipeline.rest(np.flatnonzero(lesson.starts).tolist())
+        return lesson._replace(observations=self._pipeline.respond(range(self._pipeline.n_flies), lesson.observations))
 
     def _train_brain(self) -> None:
         net, decoder, settings, windows = self._net, self._inner.decoder, self._settings, self._windows
@@ -149,7 +149,6 @@ class PlasticLearner:
             rate = settings.learning_rate / (100 if name == "biases" else 1)
             groups.append({"params": [getattr(net.brain, name)], "lr": rate, "weight_decay": 0, "eps": 1e-10})
         descend(groups, self._history.plan(windows, settings.epochs), loss_of, clip=1.0)
-        decoder.scaling.mean[:] = (net.scaling.mean + self._reference_traces()).cpu().numpy()
         actor.cpu()
 
     @torch.no_grad()

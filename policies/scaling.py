@@ -9,6 +9,7 @@ from scipy import linalg
 from threadpoolctl import threadpool_limits
 
 LIMIT = 10.0  # standard deviations
+_MOST_DEVIATION = 2.0
 _QUIET = 0.05  # of the typical deviation: a cell that barely moved in the sample is not blown up when it does
 _WEAK = 0.01  # of one cell's variance: likewise for a principal component
 
@@ -57,6 +58,15 @@ class Scaling:
                 variances, directions = linalg.eigh(standard.T @ standard / len(flat), subset_by_index=leading)
             rotation = (directions / np.sqrt(variances + _WEAK)).astype(np.float32, order="C")
         return cls(mean.astype(np.float32), gain.astype(np.float32), rotation, rows)
+
+    def follow(self, observations: np.ndarray) -> None:
+        """Centre on a changed brain's traces, and turn down any that now vary far more. The components stay.
+
+        A cell that was still has a huge gain, and once it stirs it would push every component to the limit.
+        """
+        flat = observations.reshape(len(observations), -1).astype(np.float64)
+        self.mean[:] = flat.mean(axis=0)
+        self.gain[:] /= np.maximum(flat.std(axis=0) * self.gain / _MOST_DEVIATION, 1)
 
     @property
     def space(self) -> Box:

@@ -47,7 +47,8 @@ class History:
         self._columns: list[np.ndarray] = []
 
     def add(self, inputs: np.ndarray, lesson: Lesson) -> None:
-        new = (inputs.astype(np.float16), lesson.targets, lesson.situations, lesson.starts, lesson.live)
+        new = [inputs.astype(np.float16), lesson.targets, lesson.situations, lesson.starts, lesson.live]
+        new += [] if lesson.masks is None else [lesson.masks]
         if not self._columns:
             steps = max(min(self._most_frames // len(inputs), _MOST_BYTES // new[0].nbytes), 1)
             self._columns = [np.empty((steps, *column.shape), column.dtype) for column in new]
@@ -65,8 +66,8 @@ class History:
     def lessons(self) -> Iterator[Lesson]:
         """Oldest first, with the stored inputs as observations."""
         for step in self._order():
-            inputs, targets, situations, starts, live = (column[step] for column in self._columns)
-            yield Lesson(inputs.astype(np.float32), targets, situations, starts, live, None)
+            inputs, targets, situations, starts, live, *masks = (column[step] for column in self._columns)
+            yield Lesson(inputs.astype(np.float32), targets, situations, starts, live, masks[0] if masks else None)
 
     def sample(self, most: int) -> torch.Tensor:
         """(frames, ...) spread over all that is stored."""
@@ -77,7 +78,7 @@ class History:
     def plan(self, windows: Windows, epochs: float) -> list[tuple[np.ndarray, np.ndarray]]:
         """Batches of (first step, fly), balanced among situations, that cover the frames about `epochs` times."""
         order = self._order()
-        situations, starts, live = (column[order] for column in self._columns[2:])
+        situations, starts, live = (column[order] for column in self._columns[2:5])
         began = np.maximum.accumulate(np.where(starts, np.arange(len(order))[:, None], 0))
         steps, flies = np.nonzero(live)
         wanted = math.ceil(epochs * len(steps) / windows.length / windows.batch) * windows.batch
@@ -92,7 +93,7 @@ class History:
         order = self._order()
         steps = first + np.arange(-windows.burn_in, windows.length)[:, None]
         inputs, targets, _, starts, live = (
-            column[order[steps.clip(0, len(order) - 1)], flies] for column in self._columns
+            column[order[steps.clip(0, len(order) - 1)], flies] for column in self._columns[:5]
         )
         split = windows.burn_in
         counted = np.logical_and.accumulate((live & (steps < len(order)))[split:])

@@ -128,6 +128,20 @@ def test_plastic_moves_synapses_excitability_does_not_and_the_gru_is_as_large():
         plastic.make_env(brain=excitable.trained_brain)
 
 
+def test_a_decoder_follows_a_trained_brain_whose_traces_have_moved(monkeypatch):
+    freeze = policies.TrainableConnectome.freeze
+
+    def moved(brain):
+        brain.biases.data += 0.05  # thousands of deviations
+        return freeze(brain)
+
+    monkeypatch.setattr(policies.TrainableConnectome, "freeze", moved)
+    agent = policies.train("FlyPong-v0", steps=600, training=TINY, network="plastic")
+    env = agent.make_env()
+    traces = [env.reset(seed=0)[0], *(env.step(0)[0] for _ in range(15))]
+    assert np.abs(agent.decoder.scaling(np.array(traces))).mean() < 2
+
+
 def test_an_episode_start_clears_the_state():
     agent = policies.train("Flash-v0", steps=40, training=TINY, network=Baseline("gru", 8))
     observation = agent.make_env().reset(seed=0)[0]
