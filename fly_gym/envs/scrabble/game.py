@@ -73,10 +73,14 @@ class Game:
             raise IllegalMoveError(f"An exchange needs {RACK_SIZE} tiles in the bag, which has {len(self.bag)}.")
         play = move.play and self.board.checked(move.play)
         move = Move(play, move.exchange)
-        self._leave(move)
+        leave = self._leave(move)
         if play and (unknown := [word for word in self.board.words(play) if word not in self.lexicon]):
             raise IllegalMoveError(f"{unknown[0]} is not in the lexicon.")
-        return self.make_generated(move, self.board.score(play) if play else 0)
+        return self._carry_out(move, leave, self.board.score(play) if play else 0)
+
+    def make_generated(self, move: Move, score: int) -> int:
+        """As `make`, for one of this very position's choices, whose words and score need no second look."""
+        return self._carry_out(move, self._leave(move), score)
 
     def _leave(self, move: Move) -> str:
         used = tiles.from_rack(move.play.word) if move.play else move.exchange
@@ -84,9 +88,7 @@ class Game:
             raise IllegalMoveError(f"The rack {self.rack} does not hold {used}.")
         return leave
 
-    def make_generated(self, move: Move, score: int) -> int:
-        """As `make`, for one of this very position's choices, whose words and score need no second look."""
-        leave = self._leave(move)
+    def _carry_out(self, move: Move, leave: str, score: int) -> int:
         if move.play:
             self.board.place(move.play)
         self._note(self.turn, self.rack, move, score)
